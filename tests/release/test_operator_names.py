@@ -1,5 +1,6 @@
 """Saved programs hold operators' names. The expected ones, and names1/, came from release 1."""
 
+import platform
 import subprocess
 import zlib
 from pathlib import Path
@@ -66,6 +67,17 @@ declared = "DLC_EXPORT_AS(_split) double modf(double x, DLC_OUT double whole[1])
 print(contract_of(dlcall.load("libm.so.6", declare=declared)._split).key)
 """
     assert run_python(KEY + code) == "f_split_745ecc877c5571edu\n"
+
+
+def test_structs_and_characters_beside_a_function_leave_its_name_as_it_was():
+    code = """
+declared = "typedef struct file_s file; struct pair { int a, b; }; int fclose(file *f); "
+declared += "int toupper(char c); double modf(double x, DLC_OUT double whole[1]);"
+print(contract_of(dlcall.load("libm.so.6", declare=declared).modf).key)
+"""
+    # A plain char has the sign of the machine's, which the name holds.
+    keys = {"x86_64": "3c610bee64051f53", "aarch64": "cd672a6feed47b6c"}
+    assert run_python(KEY + code) == f"modf_{keys[platform.machine()]}\n"
 
 
 def test_old_declarations_give_the_same_signatures_byte_for_byte():

@@ -30,8 +30,9 @@ _LATER_OVERLOAD_FIELDS = (
 )
 _LATER_PARAMETER_FIELDS = ("strides", "zeroed", "scratch", "saved", "updated")
 
-# The first release did not write this word, for the same prototypes.
-_CONST_ADDRESS = re.compile(rb"^(param address \S+) const\b", re.MULTILINE)
+# The first release did not write these, for the same prototypes. No graph depends on them.
+_LATER_FLAG = re.compile(rb"^(param (?:address \S+|number \S+ \S+)) (?:const|char)\b", re.MULTILINE)
+_LAYOUT_LINE = re.compile(rb"^(?:struct|field) .*\n", re.MULTILINE)
 
 _digests: dict[Library, str] = {}
 _instances: dict[str, int] = {}
@@ -52,11 +53,15 @@ def _overload(info: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _as_first_released(signatures: bytes) -> bytes:
+    return _LATER_FLAG.sub(rb"\1", _LAYOUT_LINE.sub(b"", signatures))
+
+
 def digest(library: Library) -> str:
     """Names the library's content. A second instance of the same content has its own state."""
     if library not in _digests:
         origin = library.__origin__
-        described: object = _CONST_ADDRESS.sub(rb"\1", origin.signatures or b"") or None
+        described: object = _as_first_released(origin.signatures or b"") or None
         if not described and not origin.content:
             # An installed library keeps its name when its prototypes change.
             functions = library.__functions__.values()
