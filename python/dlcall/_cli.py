@@ -31,7 +31,9 @@ def _write(path: str, data: bytes, mode: int, inputs: Sequence[str | None]) -> N
         raise OSError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _declarations(path: str) -> str:
+def _declarations(path: str | None) -> str | None:
+    if not path:
+        return None
     if "(" in path and not os.path.exists(path):
         raise ValueError("--declare takes the name of a file; put the prototypes in one")
     return units.read_text(path)
@@ -46,7 +48,7 @@ def request_of(options: argparse.Namespace, source: str | None = None) -> Reques
     return Request(
         source,
         options.files,
-        _declarations(options.declare) if options.declare else None,
+        _declarations(options.declare),
         options.language,
         options.flags,
         options.include_dirs,
@@ -75,7 +77,7 @@ def _build(options: argparse.Namespace) -> None:
 
 
 def _load(options: argparse.Namespace) -> Library:
-    declare = _declarations(options.declare) if options.declare else None
+    declare = _declarations(options.declare)
     if not options.headers and (options.include_dirs or options.flags):
         raise ValueError(
             "-I and the compiler's flags are for reading a --header, and none is given"
@@ -92,9 +94,9 @@ def _load(options: argparse.Namespace) -> Library:
 
 def _print(text: str, output: str | None, inputs: Sequence[str | None]) -> None:
     if output:
-        _write(output, units.encode(text), 0o666, inputs)
+        _write(output, files.encode(text), 0o666, inputs)
     else:
-        sys.stdout.buffer.write(units.encode(text))
+        sys.stdout.buffer.write(files.encode(text))
 
 
 def _declare(options: argparse.Namespace) -> None:
@@ -144,7 +146,7 @@ def _libraries_to_check(options: argparse.Namespace) -> list[Library]:
             raise ValueError(f"{first} loads no library when it is imported")
         return list(dict.fromkeys(_loading.loaded()))
     if toolchain.is_shared_library(first) and not others:
-        declare = _declarations(options.declare) if options.declare else None
+        declare = _declarations(options.declare)
         return [_loading.load(first, declare, declare_name=options.declare or "<declare>")]
     is_cuda = options.language == "cuda" or any(name.endswith(".cu") for name in options.files)
     options.backend = options.backend or ("cpu" if is_cuda else None)

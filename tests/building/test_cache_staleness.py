@@ -9,7 +9,7 @@ import pytest
 from building_support import archive, define, python, returning, wrapper, write
 
 import dlcall
-from dlcall._build import builder, cpu, installation, request, watch
+from dlcall._build import cpu, installation, request, watch
 
 QUOTED = returning("VALUE", '#include "value.h"')
 ANGLED = returning("VALUE", "#include <value.h>")
@@ -244,7 +244,7 @@ def test_a_new_version_of_dlcall_rebuilds(commands, monkeypatch):
 def test_an_edit_to_dlcall_itself_rebuilds_and_a_new_timestamp_does_not(commands, monkeypatch):
     monkeypatch.setattr(watch, "_RECENT_NS", 0)
     generator = write("generator.py", "1")
-    monkeypatch.setattr(builder, "dlcall_files", lambda: [str(generator)])
+    monkeypatch.setattr(watch, "dlcall_files", lambda: [str(generator)])
     value(returning(1))
     for content, rebuilt in (("1", False), ("2", True)):
         commands.clear()

@@ -24,10 +24,8 @@ from . import (
 )
 from .cache import Inputs
 from .request import Request
-from .units import Unit, encode
-from .watch import ChangedError, Watch, dlcall_files
-
-_ATTEMPTS = 3
+from .units import Unit
+from .watch import Watch, steadily
 
 
 def build(request: Request, verbose: bool, complete: bool = False) -> tuple[bytes, Inputs, str]:
@@ -35,18 +33,18 @@ def build(request: Request, verbose: bool, complete: bool = False) -> tuple[byte
 
     A `complete` library leaves nothing to be compiled when it is called.
     """
+
+    def attempt() -> tuple[bytes, Inputs, str]:
+        try:
+            if request.backend == "nvrtc":
+                return _build_with_nvrtc(request, verbose, complete)
+            with tempfile.TemporaryDirectory(prefix="dlcall-build-") as directory:
+                return _Build(request, directory, verbose).run()
+        except OSError as error:
+            raise CompileError(f"cannot build in a temporary directory: {error}") from None
+
     with tools.notice_if_slow(request.names()):
-        for _ in range(_ATTEMPTS):
-            try:
-                if request.backend == "nvrtc":
-                    return _build_with_nvrtc(request, verbose, complete)
-                with tempfile.TemporaryDirectory(prefix="dlcall-build-") as directory:
-                    return _Build(request, directory, verbose).run()
-            except ChangedError as error:
-                changing = str(error)
-            except OSError as error:
-                raise CompileError(f"cannot build in a temporary directory: {error}") from None
-    raise CompileError(f"{changing} changed during each of {_ATTEMPTS} attempts to build")
+        return steadily(attempt, "build")
 
 
 def _build_with_nvrtc(request: Request, verbose: bool, complete: bool) -> tuple[bytes, Inputs, str]:
@@ -57,8 +55,7 @@ def _build_with_nvrtc(request: Request, verbose: bool, complete: bool) -> tuple[
         data, warnings = build(request, watch, verbose, complete)
     finally:
         watch.confirm()  # a half-saved file is worth another attempt
-    for path in dlcall_files():
-        watch.look_at_own(path)
+    watch.look_at_dlcall()
     if verbose:
         sys.stderr.write(warnings)
     return data, watch.inputs(), warnings
@@ -99,8 +96,7 @@ class _Build:
             self._watch.confirm()  # a half-saved file is worth another attempt
             raise
         data = files.read(self._path("library.so"))
-        for path in dlcall_files():  # only now, as some are imported on first use
-            self._watch.look_at_own(path)
+        self._watch.look_at_dlcall()
         links = dependencies.shared_links(data, self._linked)
         self._watch.confirm()
         inputs = self._watch.inputs()
@@ -137,7 +133,7 @@ class _Build:
         self, index: int, options: Sequence[str], appended: str = ""
     ) -> tools.Outcome:
         unit = self._units[index]
-        text, name, search = unit.text + encode(appended), "-", []
+        text, name, search = unit.text + files.encode(appended), "-", []
         if unit.directory is not None:
             # From standard input, a quoted include would be looked for in the working directory.
             # The copy lies deep, so that "../x.h" finds nothing in the shared temporary directory.
@@ -209,7 +205,7 @@ class _Build:
             self._trace(index, dependencies.entered_files(outcome.output))
             searched = [*(f"-I{path}" for path in self._request.include_dirs), *self._flags]
             dependencies.trace_assembly(self._watch, outcome.output, searched)
-            texts.append(outcome.output.decode("utf-8", "surrogateescape"))
+            texts.append(files.decode(outcome.output))
         return texts
 
     def _text(self, index: int, text: str | None = None) -> str:

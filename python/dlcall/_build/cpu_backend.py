@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from .._errors import CompileError
 from .._prototypes import Prototype
 from .._prototypes.model import Slot
-from . import cpu_source, flags, installation, tools
+from . import cpu_source, files, flags, installation, tools
 from .request import Request
-from .units import encode
 
 _HEADERS = os.path.join(installation.INCLUDE_DIR, "dlcall_cpu")
 _USUAL_ARCHITECTURE = 800
@@ -60,8 +59,8 @@ def run_compiler(
     first = tools.run([*command, "-E", *early, *source], b"", verbose)
     if first.status:
         return first
-    text = cpu_source.as_cplusplus(first.output.decode("utf-8", "surrogateescape"))
-    second = tools.run([*command, *late, "-x", "c++-cpp-output", "-"], encode(text), verbose)
+    text = cpu_source.as_cplusplus(files.decode(first.output))
+    second = tools.run([*command, *late, "-x", "c++-cpp-output", "-"], files.encode(text), verbose)
     return second._replace(log=first.log + second.log)
 
 

@@ -32,9 +32,7 @@ def compile_flags(request: Request) -> list[str]:
 
 def _saved(source: str, language: str) -> str | None:
     """A debugger lists only files, so the cache gets a copy of the text."""
-    from .units import encode  # which a load that only asks for its sanitizer does not need
-
-    data = encode(source)
+    data = files.encode(source)
     try:
         path = os.path.join(location.lasting(True), files.digest(data) + _SUFFIXES[language])
         files.write_atomically(path, data, 0o644)

@@ -25,6 +25,15 @@ def absolute(path: str) -> str:
     return whole if ".." in whole.split("/") else os.path.normpath(whole)
 
 
+def encode(text: str) -> bytes:
+    """UTF-8, whatever the locale. Bytes that `decode` could not read come back as they were."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
 def digest(data: bytes) -> str:
     return blake2b(data, digest_size=32).hexdigest()
 

@@ -11,15 +11,14 @@ from .._errors import CompileError
 from .._headers.membership import own_files
 from .._headers.reading import Reading
 from .._headers.unit import Unit
-from . import dependencies, flags, tools
+from . import dependencies, files, flags, tools
 from .cache import Inputs
 from .header_request import BEGIN, END, HeaderRequest
-from .watch import ChangedError, Watch, dlcall_files
+from .watch import Watch, steadily
 
 if TYPE_CHECKING:
     from .._catalogue import Catalogue
 
-_ATTEMPTS = 3
 _OUR_LINE = re.compile(r"^<stdin>:\d+:\d+: ", re.M)
 _NOT_FOUND = re.compile(r"No such file|file not found")
 
@@ -29,7 +28,7 @@ class HeaderReader:
         self._request = request
         self._watch = Watch()
         if request.names:
-            self.unit, self.files = self._read_steadily()
+            self.unit, self.files = steadily(self._attempt, "read it")
         else:
             self.unit = Unit.of_text(request.printed, request.declare_name)
             self.files = {request.declare_name}
@@ -43,8 +42,7 @@ class HeaderReader:
                 if is_overlay
                 else reading.catalogue()
             )
-        for path in dlcall_files():
-            self._watch.look_at_own(path)
+        self._watch.look_at_dlcall()
         return made, self._watch.inputs()
 
     def printed(self) -> str:
@@ -58,16 +56,11 @@ class HeaderReader:
             f"{BEGIN}\n{printed(self.unit, self.files, self._reading.catalogue()[2])}\n{END}\n"
         )
 
-    def _read_steadily(self) -> tuple[Unit, set[str]]:
-        for _ in range(_ATTEMPTS):
-            try:
-                self._watch = Watch()
-                found = self._watch.settle(self._read)
-                self._watch.confirm()
-                return found
-            except ChangedError as error:
-                changing = str(error)
-        raise CompileError(f"{changing} changed during each of {_ATTEMPTS} attempts to read it")
+    def _attempt(self) -> tuple[Unit, set[str]]:
+        self._watch = Watch()
+        found = self._watch.settle(self._read)
+        self._watch.confirm()
+        return found
 
     def _run(self, options: list[str]) -> tools.Outcome:
         request = self._request
@@ -114,4 +107,4 @@ class HeaderReader:
 
 
 def _unit(outcome: tools.Outcome) -> Unit:
-    return Unit.of_compiler(outcome.output.decode("utf-8", "surrogateescape"))
+    return Unit.of_compiler(files.decode(outcome.output))

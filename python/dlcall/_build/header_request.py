@@ -6,8 +6,8 @@ import os
 
 from .._core import __version__
 from .._errors import CompileError
-from . import cpu, files, installation, toolchain
-from .request import checked_text, path_texts
+from . import files, installation, toolchain
+from .request import checked_text, cpu_identity, path_texts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,12 +74,11 @@ class HeaderRequest:
     def key(self) -> str:
         """Covers all that is known without running the compiler. The cache checks the rest."""
         compiler = self.compiler
-        words = [*compiler.words(), *self.flags] if compiler else []
         parts = (
             __version__,
             installation.INCLUDE_DIR,
             os.uname().machine,
-            cpu.identity() if any("=native" in word for word in words) else None,
+            compiler and cpu_identity([compiler], compiler.words() + self.flags),
             compiler and (toolchain.environment(), compiler.identity()),
             (self.library.path, files.identify_program(self.library.path)),
             (self.names, self.include_dirs, self.flags, self.printed, self.declare_name),

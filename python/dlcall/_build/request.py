@@ -35,7 +35,7 @@ def checked_text(argument: str, text: object) -> str:
             + (hint if isinstance(text, os.PathLike) else "")
         )
     try:
-        text.encode("utf-8", "surrogateescape")
+        files.encode(text)
     except UnicodeEncodeError as error:
         line = text.count("\n", 0, error.start) + 1
         raise ValueError(f"'{argument}' has a lone surrogate in line {line}") from None
@@ -60,6 +60,12 @@ def path_texts(argument: str, items: Iterable[object]) -> list[str]:
     if isinstance(items, str | bytes | os.PathLike) or not hasattr(items, "__iter__"):
         raise TypeError(f"'{argument}' must be a list, not {type(items).__name__}")
     return [path_text(argument, item) for item in items]
+
+
+def cpu_identity(compilers: Iterable[toolchain.Compiler], flags: list[str]) -> list[str] | None:
+    """This CPU's, if the compiler may ask for it. A script or a response file may do so unseen."""
+    is_asked = any("=native" in flag or flag.startswith("@") for flag in flags)
+    return cpu.identity() if is_asked or any(each.is_script() for each in compilers) else None
 
 
 class Request:
@@ -172,14 +178,11 @@ class Request:
 
     def key(self) -> str:
         """Covers all that is known without running the compiler. The cache checks the rest."""
-        # A script or a response file may ask for this CPU unseen.
-        native = any("=native" in flag or flag.startswith("@") for flag in self.all_flags())
-        native = native or any(compiler.is_script() for compiler in self.compilers.values())
         parts = (
             __version__,
             installation.INCLUDE_DIR,
             os.uname().machine,
-            cpu.identity() if native else None,
+            cpu_identity(self.compilers.values(), self.all_flags()),
             toolchain.environment(),
             [(name, compiler.identity()) for name, compiler in self.compilers.items()],
             (self.backend, self.cuda_options, self.nvcc and self.nvcc.identity(), self._nvrtc),

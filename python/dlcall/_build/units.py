@@ -24,10 +24,6 @@ _WIDE_MARKS = (
 )
 
 
-def encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
-
-
 def read_text(path: str) -> str:
     """UTF-16 and UTF-32 are decoded. Other bytes are kept as they are, as a compiler keeps them."""
     return _decode(path, _read(path))
@@ -43,7 +39,7 @@ def _read(path: str) -> bytes:
 def _decode(path: str, data: bytes) -> str:
     encoding = next((name for mark, name in _WIDE_MARKS if data.startswith(mark)), None)
     try:
-        text = data.decode(encoding) if encoding else data.decode("utf-8", "surrogateescape")
+        text = data.decode(encoding) if encoding else files.decode(data)
     except UnicodeDecodeError as error:
         raise CompileError(f"{path} is not valid {error.encoding}: {error.reason}") from None
     if "\0" in text:
@@ -60,7 +56,7 @@ class Unit:
     def __init__(self, language: str, name: str, text: str, directory: str | None = None) -> None:
         self.language = language
         self.name = name
-        self.text = encode(text if language == "c" else _CPLUSPLUS_START + text)
+        self.text = files.encode(text if language == "c" else _CPLUSPLUS_START + text)
         # Set for a copy of a file, whose quoted includes are looked for here.
         self.directory = directory
 
@@ -74,7 +70,7 @@ class Unit:
         data = _read(path)
         text = _decode(path, data)
         # nvcc would move its standard input to the shared temporary directory, so it gets a copy.
-        readable = encode(text) == data and not text.endswith("\x1a") and language != "cuda"
+        readable = files.encode(text) == data and not text.endswith("\x1a") and language != "cuda"
         if readable and not any(mark in path for mark in ('"', "\n", "\r", "\\", "??")):
             return cls(language, path, f'#include "{_spelled(path)}"\n')
         text = f"#line 1 {c_string(os.fsencode(path))}\n{checked_text(path, text)}\n\n"
@@ -83,4 +79,4 @@ class Unit:
 
 def _spelled(path: str) -> str:
     """The text whose UTF-8 is the file system's spelling, whatever the locale."""
-    return os.fsencode(path).decode("utf-8", "surrogateescape")
+    return files.decode(os.fsencode(path))

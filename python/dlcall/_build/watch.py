@@ -6,17 +6,29 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from .._errors import CompileError
 from . import files
 from .cache import Inputs
 
 # Timestamps can be this coarse.
 _RECENT_NS = 2_000_000_000
+_ATTEMPTS = 3
 
 _Result = TypeVar("_Result")
 
 
 class ChangedError(Exception):
     """The file that it names changed during the build."""
+
+
+def steadily(attempt: Callable[[], _Result], action: str) -> _Result:
+    """Starts again if a file changes. Each `attempt` must make its own Watch."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return attempt()
+        except ChangedError as error:
+            changing = str(error)
+    raise CompileError(f"{changing} changed during each of {_ATTEMPTS} attempts to {action}")
 
 
 def dlcall_files() -> list[str]:
@@ -48,10 +60,14 @@ class Watch:
                 self._unsettled = path
         return bool(self._files[path][1])
 
-    def look_at_own(self, path: str) -> None:
-        """dlcall's own files are many and nobody edits them in use, so their stamps are trusted."""
-        self._own.add(path)
-        self.look(path)
+    def look_at_dlcall(self) -> None:
+        """For the end of the work, as some of its files are imported on first use.
+
+        They are many and nobody edits them in use, so their stamps are trusted.
+        """
+        for path in dlcall_files():
+            self._own.add(path)
+            self.look(path)
 
     def look_at_program(self, path: str) -> None:
         if path not in self._programs:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..._errors import CompileError
-from ..units import encode
+from ..files import encode
 
 _INSTALL = "pip install 'dlcall[nvrtc]'"
 
