@@ -13,7 +13,7 @@ from _thread import RLock
 
 from . import _core
 from ._errors import AbsentError, LoadError, UnboundError
-from ._library import Library, struct_attributes
+from ._library import Library, is_dunder, struct_attributes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ class _Catalogued(Library):
 
     def __setattr__(self, name: str, value: object) -> None:
         """A mistake must not pass for a write to a variable. A mock may replace a function."""
-        if not (name.startswith("__") and name.endswith("__")):
+        if not is_dunder(name):
             kind = self.__binder__.kind(name)
             if kind in (REFUSED, ABSENT):
                 self.__binder__.value(name)

@@ -47,8 +47,8 @@ def compile(
     The functions are those that C code marks with DLC_EXPORT and those whose prototypes stand in
     `declare`. `language` is "c", "c++" or "cuda"; by default a file's extension decides, or else
     it is C. `backend` chooses the compiler of CUDA sources. `verbose` prints the commands and the
-    compiler's warnings. `tensor_cls` is the class
-    of the tensors that a call returns where no argument decides it.
+    compiler's warnings. `tensor_cls` is the class of the tensors that a call returns where no
+    argument decides it.
     """
     from ._build import Request, obtain
     from ._loading import load_built

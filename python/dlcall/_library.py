@@ -21,11 +21,16 @@ class _Doc:
         return "\n\n\n".join(str(f.__doc__) for f in library.__functions__.values())
 
 
+def is_dunder(name: str) -> bool:
+    """Python keeps such names for itself, so nothing from C can have one."""
+    return name.startswith("__") and name.endswith("__")
+
+
 def struct_attributes(library: Library, taken: Container[str]) -> dict[str, str]:
     """From the attribute of each struct to the name of its type. `taken` are the other names."""
     found: dict[str, str] = {}
     for name, struct in _core._struct_names(library).items():
-        if name.isidentifier() and not (name.startswith("__") and name.endswith("__")):
+        if name.isidentifier() and not is_dunder(name):
             attribute = f"struct_{name}" if name in taken else name
             if attribute not in taken:
                 found.setdefault(attribute, struct)

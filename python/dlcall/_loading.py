@@ -9,7 +9,7 @@ from . import _catalogue, _core
 from ._build import cache, files
 from ._build.request import Request, checked_text, path_text
 from ._errors import DeclarationError, LoadError
-from ._library import Library, struct_attributes, struct_class
+from ._library import Library, is_dunder, struct_attributes, struct_class
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -253,7 +253,7 @@ def _bound_whole(path: str, signatures: bytes | None) -> Library:
     functions = _functions(path, signatures, library)
     library.__functions__ = {function.__name__: function for function in functions}
     for name, function in library.__functions__.items():
-        if name.startswith("__") and name.endswith("__"):
+        if is_dunder(name):
             raise LoadError(f"cannot load {path}: the name {name!r} is reserved by Python")
         setattr(library, name, function)
     for name, struct in struct_attributes(library, library.__functions__).items():

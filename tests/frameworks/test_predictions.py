@@ -52,7 +52,7 @@ def predict(function, *args, wrap=int):
         else arg
         for arg in args
     ]
-    index = shapes.choose(contract.name, contract.overloads, described)
+    index = shapes.choose(contract.overloads, described)
     return shapes.resolve(contract.name, contract.overloads[index], described)
 
 

@@ -18,6 +18,7 @@ _FLOAT = re.compile(
 _RAW = re.compile(r'R"([^(]*)\((.*)\)\1"', re.DOTALL)
 _FLOAT_SUFFIXES = {"f": "float32", "f32": "float32", "l": "float128"}
 _RANKS = ("int32", "uint32", "int64", "uint64", "float32", "float64", "float128")
+INTEGER_SUFFIXES = {"int32": "", "uint32": "u", "int64": "l", "uint64": "ul"}
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,

@@ -60,10 +60,7 @@ class Parameter(NamedTuple):
     @property
     def element(self) -> CType:
         """What the pointer leads to, through every axis."""
-        ctype = self.type.below
-        while ctype.kind == "array":
-            ctype = ctype.below
-        return ctype
+        return self.type.below.element
 
 
 class Function(NamedTuple):
@@ -125,6 +122,17 @@ def called_names(tokens: Tokens) -> Iterator[Token]:
                 yield name
 
 
+def symbol_in(tokens: Tokens, name: str) -> str:
+    """That of a declaration: its asm label, or else its name."""
+    for token in tokens:
+        if token == "@asm" and token.inner:
+            label = read_literal(token.inner)
+            if label.type != "string":
+                raise Refusal("an asm label must be a string")
+            return str(label.value.decode("utf-8", "surrogateescape"))
+    return str(name)
+
+
 def read_functions(
     statement: Statement, tokens: Tokens, scope: Scope, *, exported: bool
 ) -> Iterator[Function]:
@@ -159,16 +167,14 @@ def read_functions(
                 continue
             if "@ms_abi" in clean:
                 raise Refusal("only the platform's own calling convention is supported")
-            labels = [read_literal(t.inner) for t in clean if t == "@asm" and t.inner]
-            if labels and labels[0].type != "string":
-                raise Refusal("an asm label must be a string")
+            symbol = symbol_in(clean, name)
             parameters = read_parameters(name, ctype.inner, scope)
             for attribute in (token for token in clean if token == "@nonnull"):
                 parameters = _not_null(parameters, attribute, scope)
         shown = [t for t in clean if t not in syntax.STORAGE]
         yield Function(
             name=name,
-            symbol=labels[0].value.decode("utf-8", "surrogateescape") if labels else str(name),
+            symbol=symbol,
             text=show(shown),
             doc=clean_doc(statement.doc),
             returns=ctype.below,

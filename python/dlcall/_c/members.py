@@ -15,7 +15,7 @@ from .namespaces import Meaning, Namespaces
 from .scanner import Statement, words_in
 from .spelled import Name, folded, group, make_name, template_arguments, with_inner
 from .templates import TemplateParameter, substituted, without_template
-from .tokens import Refusal, Token, Tokens, make_token, quoted, show, split_at, split_commas
+from .tokens import Refusal, Token, Tokens, make_token, quoted, show, split_at, split_commas, walk
 
 MAX_DEPTH = 32
 
@@ -117,7 +117,7 @@ class Structs:
                 tokens, context.space, context.position, hidden, seen
             )
             tokens = _rooted(tokens, {each.name for each in seen.values()})
-        used = (context.values.keys() - own) & set(_words(tokens))
+        used = (context.values.keys() - own) & set(walk(tokens))
         return substituted(tokens, {name: self._value(context.values[name]) for name in used})
 
     def _value(self, written: Written) -> list[Token]:
@@ -244,12 +244,6 @@ def _is_function(member: Tokens) -> bool:
         syntax.is_name(name) and name != "decltype" and after == "()" and after.inner[:1] != ["*"]
         for name, after in pairwise(head)
     )
-
-
-def _words(tokens: Tokens) -> Iterator[str]:
-    for token in tokens:
-        yield token
-        yield from _words(token.inner)
 
 
 def _rooted(tokens: Tokens, names: set[str]) -> list[Token]:

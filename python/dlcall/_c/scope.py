@@ -500,9 +500,7 @@ class Scope:
         return constant
 
     def _size(self, ctype: CType) -> int:
-        element = ctype
-        while element.kind == "array":
-            element = element.below
+        element = ctype.element
         try:
             size = self.layouts.of(ctype).size
         except Refusal as refusal:

@@ -191,6 +191,13 @@ def split_at(tokens: Tokens, word: str) -> tuple[Tokens, Tokens]:
     return tokens[:index], tokens[index + 1 :]
 
 
+def walk(tokens: Tokens) -> Iterator[Token]:
+    """Each token and all that it holds, attributes too."""
+    for token in tokens:
+        yield token
+        yield from walk(token.inner)
+
+
 def flatten(tokens: Tokens) -> Iterator[str]:
     for token in tokens:
         if token in ("()", "[]", "{}"):

@@ -63,6 +63,14 @@ class CType(NamedTuple):
         return self.target
 
     @property
+    def element(self) -> "CType":
+        """What an array holds, through every axis. Any other type is its own."""
+        ctype = self
+        while ctype.kind == "array":
+            ctype = ctype.below
+        return ctype
+
+    @property
     def is_integer(self) -> bool:
         return self.kind == "number" and is_integer(self.name)
 

@@ -5,6 +5,7 @@ child, worker, runs                         make them under the debug mode, in a
 comparison, properties, reference,
 gradients, overflow, rebuilt                say what is wrong with the results
 blame, search, wording                      decide whose fault that is, shrink it and report it
+numbers, command                            the element types, and `dlcall check`
 """
 
 from __future__ import annotations

@@ -12,6 +12,7 @@ the sum of a term for each row.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -31,15 +32,11 @@ class Split(NamedTuple):
     summed: frozenset[str]  # the results without rows; each shard gives a term of their sum
 
     def has_rows(self, param: Param) -> bool:
-        return _rows_of(param) == self.rows
+        return param.rows == self.rows
 
     def batch_rank(self, param: Param, rank: int) -> int:
         """How many leading axes of a tensor are rows. Any of them may be split, and no other."""
         return rank - len(param.dims or ()) + 1 if self.has_rows(param) else 0
-
-
-def _rows_of(param: Param) -> str | None:
-    return param.dims[0] if param.batch and param.dims else None
 
 
 def _is_multiple(tree: Tree | None, rows: str) -> bool:
@@ -68,7 +65,7 @@ def _takes_shards(overload: Overload, rows: str) -> bool:
 
 
 def _of_forward(overload: Overload) -> Split | None:
-    found = {_rows_of(param) for param in overload.outcomes}
+    found = {param.rows for param in overload.outcomes}
     rows = found.pop() if len(found) == 1 else None
     return Split(rows, frozenset()) if rows else None
 
@@ -86,11 +83,11 @@ def _of_backward(overload: Overload, forward: Overload, link: Link, split: Split
     gradients = [param for param in overload.outcomes if not param.saved]
     pairs += zip(gradients, (forward.inputs[i] for i in link.targets), strict=True)
 
-    found = {_rows_of(ours) for ours, theirs in pairs if split.has_rows(theirs)}
+    found = {ours.rows for ours, theirs in pairs if split.has_rows(theirs)}
     rows = found.pop() if len(found) == 1 else None
-    if rows is None or any((_rows_of(a) == rows) != split.has_rows(b) for a, b in pairs):
+    if rows is None or any((a.rows == rows) != split.has_rows(b) for a, b in pairs):
         return None
-    shared = [param for param in overload.outcomes if _rows_of(param) != rows]
+    shared = [param for param in overload.outcomes if param.rows != rows]
     if not all(param.out and not param.saved and param.is_floating for param in shared):
         return None
     return Split(rows, frozenset(param.name for param in shared))
@@ -123,6 +120,7 @@ def _split(
     return split if split and _takes_shards(overload, split.rows) else None
 
 
+@functools.cache
 def split_of(contract: Contract, index: int) -> Split | None:
     """For one overload. None if the call needs all of every tensor."""
     return _split(contract, index, ())
@@ -134,8 +132,8 @@ def _counts_rows(contract: Contract, index: int) -> bool:
     Such a backward has to declare the forward's DLC_BATCH, which then promises nothing.
     """
     return any(
-        any(map(_rows_of, forward.overloads[i].inputs))
-        and not all(map(_rows_of, forward.overloads[i].outcomes))
+        any(param.rows for param in forward.overloads[i].inputs)
+        and not all(param.rows for param in forward.overloads[i].outcomes)
         and split_of(forward, i) is None
         for forward, i, _ in _forwards(contract, index)
     )
@@ -143,7 +141,6 @@ def _counts_rows(contract: Contract, index: int) -> bool:
 
 def can_fold(contract: Contract, args: Sequence[Any], mapped: Sequence[bool]) -> bool:
     """For vmap, which joins rows where sharding parts them. See `shapes.can_fold`."""
-    name, overloads = contract.name, contract.overloads
-    if contract.is_backward and _counts_rows(contract, shapes.choose(name, overloads, args)):
+    if contract.is_backward and _counts_rows(contract, shapes.choose(contract.overloads, args)):
         return False
-    return shapes.can_fold(name, overloads, args, mapped)
+    return shapes.can_fold(contract.overloads, args, mapped)

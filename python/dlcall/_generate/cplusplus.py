@@ -3,6 +3,8 @@
 C++11. Every name has a prefix, as the user's macros are still defined.
 """
 
+from .._prototypes.model import Slot
+
 _EXCEPTIONS = r"""
 #include <cxxabi.h>
 #include <exception>
@@ -146,3 +148,12 @@ struct dlc_agrees_<dlc_From *, dlc_To *, dlc_enum> : dlc_element_<dlc_From, dlc_
 """
 
 SUPPORT = _EXCEPTIONS + AGREEMENT
+
+
+def agreements(slot: Slot, actual: str) -> list[str]:
+    """Conditions, of which one holds if the slot can be handed over as the type `actual`."""
+    shaped = [spelling for spelling in slot.spellings[1:] if "[" in spelling]
+    return [
+        f"dlc_agrees_<{spelling}, {actual}, {int(slot.enum)}>::dlc_yes"
+        for spelling in (slot.spellings[0], *shaped[:1])
+    ]

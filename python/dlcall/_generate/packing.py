@@ -6,6 +6,7 @@ Members go by name, so the compiler places them, however few of them `declare=` 
 from collections.abc import Callable, Iterator
 
 from .._prototypes.model import Packed, Prototype, Slot
+from .cplusplus import agreements
 
 # Device code can have it too.
 SUPPORT = r"""
@@ -96,11 +97,7 @@ def cplusplus_types(
         )
         is_absent = f"dlc_equal_<{member}, dlc_absent_>::dlc_yes"
         yield f"!{is_absent}", f"whether {packed.name} has a public member {path}"
-        shaped = [spelling for spelling in slot.spellings[1:] if "[" in spelling]
-        tests = [
-            f"dlc_agrees_<{spelling}, {member}, {int(slot.enum)}>::dlc_yes"
-            for spelling in (slot.spellings[0], *shaped[:1])
-        ]
+        tests = agreements(slot, member)
         tests += [f"dlc_typed_<{slot.spellings[0]}, {member}>::dlc_yes", is_absent]
         yield (
             f"dlc_stored_<dlc_at_<1, {member}t>>::dlc_yes && ({' || '.join(tests)})",

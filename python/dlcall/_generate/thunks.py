@@ -13,7 +13,7 @@ from .._c.types import NUMBERS, STORAGE_STRUCTS
 from .._prototypes.model import Assumption, Prototype, Slot
 from .._prototypes.shapes import constant_as_size
 from . import cpu_launches, helpers, launches, packing
-from .cplusplus import AGREEMENT, SUPPORT
+from .cplusplus import AGREEMENT, SUPPORT, agreements
 
 _SIGNATURE = "(dlc_ctx *dlc_ctx_, const dlc_payload *dlc_args, dlc_value *dlc_result)"
 _SHORT_PARAMETERS = 6
@@ -394,12 +394,8 @@ class _Writer:
         for k, slot in enumerate(fixed, 1):
             if slot.kind == "packed":
                 continue
-            shaped = [spelling for spelling in slot.spellings[1:] if "[" in spelling]
             self.require(
-                " || ".join(
-                    f"dlc_agrees_<{spelling}, {actual[k]}, {int(slot.enum)}>::dlc_yes"
-                    for spelling in (slot.spellings[0], *shaped[:1])
-                ),
+                " || ".join(agreements(slot, actual[k])),
                 _mismatch(prototype, f"parameter {slot.name or k}"),
             )
         return [_argument(slot, k, actual[k + 1]) for k, slot in enumerate(prototype.parameters)]

@@ -18,12 +18,6 @@ _MAX_CALLBACK_NESTING = 4
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
-def _element(ctype: CType) -> CType:
-    while ctype.kind == "array":
-        ctype = ctype.below
-    return ctype
-
-
 def _is_byte(ctype: CType) -> bool:
     return ctype.kind == "number" and ctype.name in ("int8", "uint8")
 
@@ -38,7 +32,7 @@ class Agreement:
         if ours.kind != theirs.kind:
             return False
         if ours.kind == "pointer":
-            return self._targets(_element(ours.below), _element(theirs.below), depth)
+            return self._targets(ours.below.element, theirs.below.element, depth)
         if ours.kind == "array":
             lengths = [
                 scope.integer(each.inner)

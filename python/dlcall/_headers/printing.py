@@ -10,7 +10,7 @@ from .. import _catalogue
 from .._c.macros import Expander
 from .._c.scanner import words_in
 from .._c.symbols import Symbols
-from .._c.tokens import Refusal, Token, Tokens, make_token, show, split_commas
+from .._c.tokens import Refusal, Token, Tokens, make_token, show, split_commas, walk
 from .macros import MAX_CONSTANT_EXPANSION
 from .unit import Declaration, Unit
 
@@ -83,19 +83,13 @@ def _with_types(own: list[Declaration], unit: Unit, words: set[str]) -> set[Decl
             for name in (*symbols.typedefs, *symbols.enumerators, *tags):
                 definers.setdefault(name, []).append(each)
     needed = set(own)
-    waiting = [*words, *(word for each in own for word in _words(each.tokens))]
+    waiting = [*words, *(word for each in own for word in walk(each.tokens))]
     while waiting:
         for each in definers.pop(waiting.pop(), ()):
             if each not in needed:
                 needed.add(each)
-                waiting += _words(each.tokens)
+                waiting += walk(each.tokens)
     return needed
-
-
-def _words(tokens: Tokens) -> Iterator[str]:
-    for token in tokens:
-        yield token
-        yield from _words(token.inner)
 
 
 def _spelled_out(tokens: Tokens) -> list[Token]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from .. import _catalogue
 from .._c.cplusplus import as_c
-from .._c.functions import Function
+from .._c.functions import Function, symbol_in
 from .._c.macros import Macro
 from .._c.members import Structs
 from .._c.preprocessor import preprocess
@@ -16,13 +16,14 @@ from .._c.scanner import split_statements, words_in
 from .._c.scope import Scope
 from .._c.tokens import Refusal, Token, Tokens, make_token, quoted, show, split_commas
 from .._errors import DeclarationError, LoadError
+from .._library import is_dunder
 from .._prototypes import Prototype, signature_text
 from .._prototypes.binding import bind
 from .._prototypes.declarations import functions_of, identity, merge
 from .._prototypes.unpacking import UNPACK, in_statement, with_members
 from . import macros as macro_forms
 from .agreement import Agreement
-from .types import Records, restate, symbol_of
+from .types import Records, restate
 from .unit import Declaration, Unit, scope_of
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class _Entries:
         self.records = Records(scope)
 
     def put(self, name: str, *entry: object) -> None:
-        if not (name.startswith("__") and name.endswith("__")):
+        if not is_dunder(name):
             self.entries[_catalogue.attribute(name)] = entry
 
     def refuse(self, name: Token, reason: str, kind: str = _catalogue.REFUSED) -> None:
@@ -96,7 +97,7 @@ class _Entries:
         try:
             if declaration.is_thread_local:
                 raise Refusal(f"each thread has its own; {_COMPILE_IT}")
-            if not self.lacks(name, symbol_of(name, declaration)):
+            if not self.lacks(name, symbol_in(declaration.only(name), name)):
                 variable = self.records.variable(name, declaration, self.library.size_of)
                 self.put(name, _catalogue.VARIABLE, *variable)
         except (Refusal, DeclarationError) as refusal:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 from .._c import declarators as syntax
-from .._c.constants import read_literal
+from .._c.functions import symbol_in
 from .._c.scope import Scope
 from .._c.symbols import Symbols
 from .._c.tokens import Refusal, Token, Tokens, make_token
@@ -50,16 +50,14 @@ class Records:
     ) -> Variable:
         scope = self._scope
         tokens = [t for t in declaration.only(name) if t not in syntax.STORAGE and t != "@asm"]
-        ctype = element = scope.declaration(tokens)[1]
-        symbol = symbol_of(name, declaration)
+        ctype = scope.declaration(tokens)[1]
+        symbol = symbol_in(declaration.only(name), name)
         is_exact = ctype.kind == "array" and not ctype.inner
         if is_exact:
             count = size_of(symbol) // max(scope.layouts.of(ctype.below).size, 1)
             if not count:
                 raise Refusal("neither the header nor the library gives its length")
             tokens = _with_length(tokens, name, count)
-        while element.kind == "array":
-            element = element.below
 
         def token(text: str, inner: Tokens = ()) -> Token:
             return make_token(text, "", 0, inner)
@@ -74,18 +72,8 @@ class Records:
         record = record._replace(name=f"variable {name}")
         text = record_text(record).encode("ascii")
         field = record.fields[0]
-        return Variable(symbol, record.name, field.name, text, field.size, is_exact, element.const)
-
-
-def symbol_of(name: Token, declaration: Declaration) -> str:
-    for token in declaration.only(name):
-        if (
-            token == "@asm"
-            and token.inner
-            and (label := read_literal(token.inner)).type == "string"
-        ):
-            return str(label.value.decode("utf-8", "surrogateescape"))
-    return str(name)
+        is_const = ctype.element.const
+        return Variable(symbol, record.name, field.name, text, field.size, is_exact, is_const)
 
 
 def _with_length(tokens: Tokens, name: Token, count: int) -> list[Token]:

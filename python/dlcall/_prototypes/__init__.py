@@ -7,14 +7,16 @@ dimensions, shapes       the expressions among its parameters, and the integers 
 conditions, launches     what it requires of them, and how a __global__ function is launched
 names, kinds, parameters what each part of a function is in Python
 conventions              parameters that C passes otherwise than Python does
+access, promises         what it does with an array, and what its compiler may assume of one
+callbacks, lanes         function pointers, and arrays of vectors
 ownership, outcomes      who frees what it hands out, and its check; with helpers for what they name
 binding, library         the rules for one function, and for several, with pairing for the runtime's
 distribution             which source checks a function of `declare=`, with namespaced for C++
 differences              the words for a declaration that the compiler has refused
 definitions              a prototype against its definition, with indexing, handover and ordering
 spelling                 the types that a definition may have, and what was assumed of them
-records, record_table    the layouts of its structs, as data and as text
-model, table             the result, as data and as text
+records, record_table    the layouts of its structs, as data and as text, but for reserved ones
+model, table             the result, as data and as text, with escaping
 """
 
 from .._c.scanner import CommentsInterfere

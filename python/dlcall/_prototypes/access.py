@@ -9,7 +9,7 @@ from .._c.tokens import Refusal, Token, make_token
 from .._c.types import number, qualify
 from .._c.vectors import vector_of
 from .model import Prototype, Slot
-from .records import is_record
+from .reserved import is_record
 
 EXCLUSIVE = (
     ("DLC_IN", "DLC_OUT", "an output is written"),

@@ -1,17 +1,15 @@
 """DLC_REQUIRE: what a function needs of its sizes, strides and integers."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from .._c.annotations import OF_LAUNCHES
 from .._c.functions import Function
 from .._c.tokens import Refusal, Token, Tokens, flatten, make_token, show, split_commas
-from .dimensions import Sizes
+from .dimensions import Sizes, renamed
 from .model import Condition, Prototype
 
 MAX_CONDITIONS = 64
-
-_NAME = re.compile(r"\b\w++(?!\()")
 
 
 def stated(function: Function) -> Iterator[Token]:
@@ -60,9 +58,9 @@ def in_names_of(main: Function, other: Function) -> dict[str, Token] | None:
     names = {str(theirs.name): ours.name for theirs, ours in pairs if theirs.name}
     taken = {str(each.name) for each in main.parameters if each.name} - names.keys()
 
-    def renamed(token: Token) -> Token:
+    def in_ours(token: Token) -> Token:
         new = make_token(names.get(token) or token, token.file, token.line)
-        new.inner, new.called = [*map(renamed, token.inner)], token.called
+        new.inner, new.called = [*map(in_ours, token.inner)], token.called
         return new
 
     used = {word for token in over_parameters(other) for word in flatten(token.inner)}
@@ -70,7 +68,7 @@ def in_names_of(main: Function, other: Function) -> dict[str, Token] | None:
         return None
     return {
         str(token) if token in OF_LAUNCHES else f"{token}({show(token.inner)})": token
-        for token in map(renamed, over_parameters(other))
+        for token in map(in_ours, over_parameters(other))
     }
 
 
@@ -78,10 +76,8 @@ def united(main: Prototype, other: Prototype) -> tuple[Condition, ...]:
     """Those of two files' declarations of one function, in the names of `main`."""
     pairs = zip(other.parameters + other.sizes, main.parameters + main.sizes, strict=False)
     names = {theirs.name: ours.name for theirs, ours in pairs}
-    added = [Condition(*_renamed(each, names)) for each in other.conditions]
+    added = [
+        Condition(renamed(test, names), renamed(text, names)) for test, text in other.conditions
+    ]
     known = {each.test for each in main.conditions}
     return (*main.conditions, *(each for each in added if each.test not in known))
-
-
-def _renamed(texts: Sequence[str], names: Mapping[str, str]) -> list[str]:
-    return [_NAME.sub(lambda found: names.get(found[0], found[0]), text) for text in texts]

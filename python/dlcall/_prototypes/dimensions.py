@@ -1,5 +1,6 @@
 """Expressions over parameters, written in the form that the runtime evaluates."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ _PRECEDENCE = {
     "|": 2,
 }
 _CONDITIONAL, _UNARY, _PRIMARY = 1, 10, 11
-_SUFFIXES = {"int32": "", "uint32": "u", "int64": "l", "uint64": "ul"}
+NAME = re.compile(r"\b[^\W\d]\w*+(?!\()")  # of an integer in a term's text, and not of a function
 
 
 class Term(NamedTuple):
@@ -44,7 +45,7 @@ def _literal(constant: Constant) -> Term:
     if not is_integer(constant.type):
         raise Refusal("a size must be computed from integers alone")
     dtype, value = constants.promote(constant.type), constant.value
-    suffix = _SUFFIXES[dtype]
+    suffix = constants.INTEGER_SUFFIXES[dtype]
     if value >= 0:
         return Term(f"{value}{suffix}", dtype, value=value)
     if value == integer_range(dtype)[0]:
@@ -120,6 +121,11 @@ def _cast(term: Term, dtype: str) -> Term:
 
 
 _ZERO, _ONE = _literal(Constant("int32", 0)), _literal(Constant("int32", 1))
+
+
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    """An expression with something else in place of these integers."""
+    return NAME.sub(lambda found: names.get(found[0], found[0]), text)
 
 
 def names_in(node: Node) -> Iterator[Token]:

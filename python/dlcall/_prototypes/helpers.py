@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from .._c import annotations
-from .._c.constants import read_literal
-from .._c.functions import read_parameters
+from .._c.functions import read_parameters, symbol_in
 from .._c.scope import Scope
 from .._c.tokens import Refusal, Tokens, quoted, show
 from .._c.types import CType
@@ -33,7 +32,6 @@ def named(tokens: Tokens, scope: Scope, example: str) -> Named:
     name, ctype = scope.declare(specifiers, declarator)
     if name is None or ctype.kind != "function" or ctype.is_variadic:
         raise Refusal(f"{quoted(identifier)} is not a function with fixed parameters")
-    labels = [read_literal(token.inner) for token in declarator if token == "@asm" and token.inner]
-    symbol = labels[0].value.decode("utf-8", "surrogateescape") if labels else identifier
+    symbol = symbol_in(declarator, identifier)
     takes = tuple(each.type for each in read_parameters(name, ctype.inner, scope))
     return Named(identifier, short(symbol), ctype.below, takes)

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from .._c.annotations import DEFAULT
+from .._c.constants import INTEGER_SUFFIXES
 from .._c.scope import Scope
 from .._c.spelled import group, written
 from .._c.templates import Signature, TemplateParameter, substituted
@@ -16,7 +17,6 @@ from .library import MAX_OVERLOADS
 from .model import Slot
 
 _TYPE_KEYWORDS = (["class"], ["typename"])
-_SUFFIXES = {"uint32": "u", "int64": "l", "uint64": "ul"}
 _NOT_GIVEN = {"DLC_OUT", "DLC_SCRATCH", "DLC_FIXED"}
 _MAY_BE_ABSENT = {"DLC_OPTIONAL", DEFAULT, "="}
 
@@ -175,13 +175,13 @@ def _integer(tokens: Tokens, scope: Scope, ctype: CType | None) -> Argument:
     dtype = ctype.name if ctype else dtype
     if not fits(value, dtype):
         raise Refusal(f"{value} does not fit {dtype}")
-    literal = f"{abs(value)}{_SUFFIXES.get(dtype, '')}"
+    literal = f"{abs(value)}{INTEGER_SUFFIXES.get(dtype, '')}"
     if dtype == "bool":
         text = literal = "true" if value else "false"
     elif ctype and ctype.enum:
         text = f"({_name_of(ctype)}){value}"
     else:
-        text = f"{value}{_SUFFIXES.get(dtype, '') * (not ctype or value >= 2**63)}"
+        text = f"{value}{INTEGER_SUFFIXES.get(dtype, '') * (not ctype or value >= 2**63)}"
     words = [make_token(word, "", 0) for word in ["-"] * (value < 0) + [literal]]
     return Argument([group(tokens[0], words)] if value < 0 else words, text, dtype, int(value))
 

@@ -6,7 +6,8 @@ from .._c.types import STREAM, VECTOR, CType
 from . import callbacks
 from .model import Slot
 from .names import short
-from .records import MAX_BY_VALUE, is_record, records_of
+from .records import MAX_BY_VALUE, records_of
+from .reserved import is_record, is_reserved
 
 _TENSORS = ("dlc_tensor", "DLTensor")
 _RETURN_A_TENSOR = (
@@ -15,10 +16,6 @@ _RETURN_A_TENSOR = (
     "dlc_tensor_wrap"
 )
 _WRAP = "call it from a C function of your own, built by dlcall.compile(..., libraries=[...])"
-
-
-def is_reserved(ctype: CType) -> bool:
-    return ctype.kind == "struct" and not is_record(ctype) and not ctype.lane
 
 
 def _pointed(target: CType) -> Slot | None:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from .._c.functions import MAX_PARAMETERS
 from .._c.tokens import Refusal, quoted
 from . import names
+from .dimensions import NAME, renamed
 from .model import Slot
 
-_NAME = re.compile(r"\b[^\W\d]\w*+(?!\()")
 _QUOTIENT = re.compile(r"(\w+) / (\d+)[ul]*")
 
 
@@ -65,7 +65,7 @@ class Lanes:
         self._values: dict[str, str] = {}  # of the integers that are no longer inferred
         self._counts: dict[tuple[str, int], str] = {}  # what a text comes to, times a factor
         dims, strides = (_uses(slots, of_strides=each) for each in (False, True))
-        in_dims = {name for slot in slots for dim in slot.dims for name in _NAME.findall(dim)}
+        in_dims = {name for slot in slots for dim in slot.dims for name in NAME.findall(dim)}
         for index, slot in enumerate(slots):
             uses = dims if slot.name in in_dims else strides
             if slot.kind == "size" or slot.has("inferred"):
@@ -114,7 +114,7 @@ class Lanes:
 
     def expression(self, text: str) -> str:
         """Over the integers as they now are."""
-        return _NAME.sub(lambda found: self._values.get(found[0], found[0]), text)
+        return renamed(text, self._values)
 
     def _times(self, text: str, factor: int) -> str:
         if factor == 1 or text == "*":
@@ -125,7 +125,7 @@ class Lanes:
                 raise Refusal(f"an array cannot have {digits} vectors along an axis")
             return str(count) + "l" * (count >= 2**31)
         term = self.expression(text)
-        product = f"{factor}l * " + (term if _NAME.fullmatch(text) else f"({term})")
+        product = f"{factor}l * " + (term if NAME.fullmatch(text) else f"({term})")
         return self._counts.get((text, factor), product)
 
     def restated(self) -> list[Slot]:

@@ -1,17 +1,15 @@
 """The rules that span functions: duplicates, overloads and destructors."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from .._c.tokens import quoted
 from .conditions import united
 from .declarations import detail, disagreement
+from .dimensions import renamed
 from .launches import restated
 from .model import Launch, Prototype, Slot
 
 MAX_OVERLOADS = 1024
-
-_NAME = re.compile(r"\w++(?!\()")
 
 
 def arrange(prototypes: Sequence[Prototype]) -> list[tuple[int, Prototype]]:
@@ -83,7 +81,7 @@ def _distinct(prototypes: Sequence[Prototype]) -> list[tuple[int, Prototype]]:
 def _by_position(prototype: Prototype) -> Callable[[str], str]:
     """Takes the names of its parameters out of an expression."""
     places = {slot.name: f"#{i}" for i, slot in enumerate(prototype.parameters + prototype.sizes)}
-    return lambda expression: _NAME.sub(lambda found: places.get(found[0], found[0]), expression)
+    return lambda expression: renamed(expression, places)
 
 
 def _launch(prototype: Prototype) -> Launch | None:

@@ -4,6 +4,7 @@ import keyword
 
 from .._c.functions import Function, parameter_location
 from .._c.tokens import Refusal, quoted, to_bytes
+from .._library import is_dunder
 
 MAX_NAME = 255
 
@@ -26,8 +27,8 @@ def short(name: str) -> str:
 
 def of_member(name: str) -> str:
     """Or of a type. Python keeps keywords, and names such as `__class__`, for itself."""
-    is_special = name.startswith("__") and name.endswith("__")
-    return short(name.rstrip("_") + "_" if is_special or keyword.iskeyword(name) else str(name))
+    is_taken = is_dunder(name) or keyword.iskeyword(name)
+    return short(name.rstrip("_") + "_" if is_taken else str(name))
 
 
 def of_function(function: Function) -> str:
@@ -37,7 +38,7 @@ def of_function(function: Function) -> str:
     if not function.symbol or "\0" in function.symbol:
         raise Refusal("its asm label is no symbol")
     name = _python_name(function.name if alias is None else alias.inner[0])
-    if name.startswith("__") and name.endswith("__"):
+    if is_dunder(name):
         raise Refusal(f"Python reserves names like {quoted(name)}; rename it with DLC_EXPORT_AS")
     return name
 

@@ -9,7 +9,7 @@ from . import helpers, kinds
 from .conventions import APPLIES
 from .model import Helper, Slot
 from .names import short
-from .records import is_record
+from .reserved import is_record, is_reserved
 from .spelling import spell
 
 
@@ -36,7 +36,7 @@ def handed_out(
     if free and is_borrowed:
         raise Refusal("DLC_FREE and DLC_BORROWED contradict each other; keep one")
     target = pointer.below
-    if target.kind == "function" or kinds.is_reserved(target):
+    if target.kind == "function" or is_reserved(target):
         raise Refusal("DLC_FREE, DLC_BORROWED and DLC_SHAPE need a pointer to data or to a struct")
     slot = _memory(target, scope) if is_shaped else _unshaped(target)
     if free:

@@ -25,7 +25,8 @@ from .lanes import Lanes, with_lane_axis
 from .launches import bind_launch, restated
 from .model import SUPPLIED, Condition, Launch, Slot
 from .promises import check_promises
-from .records import is_record, records_of
+from .records import records_of
+from .reserved import is_record
 from .shapes import Shapes
 
 MAX_ALIGNMENT = 4096

@@ -13,7 +13,7 @@ from .._c.tokens import Refusal, Tokens, flatten, make_token, quoted
 from .._c.types import NUMBERS, CType
 from . import callbacks, names
 from .model import Assumption, Field, Record
-from .reserved import is_record as is_record
+from .reserved import is_record
 
 MAX_SIZE = 2**31 - 1
 MAX_ALIGNMENT = 4096
@@ -276,8 +276,7 @@ class Records:
     def _pointer(self, field: Field, target: CType) -> Field:
         if target.kind == "function":
             return field._replace(kind="function")
-        while target.kind == "array":
-            target = target.below
+        target = target.element
         field = field._replace(flags=("const",) * target.const + ("char",) * target.is_char)
         if is_record(target):
             return field._replace(kind="handle", type=self._meet(target, target.name))

@@ -64,9 +64,7 @@ def spellings(
     if ctype.kind != "pointer":
         return tuple(dict.fromkeys(each.canonical for each in _alike(ctype, False)))
     lengths = "".join(f"[{_length(row, scope)}]" for row in rows)
-    element = ctype.below
-    while element.kind == "array":
-        element = element.below
+    element = ctype.below.element
     if element.kind == "function":
         return (spell(ctype, scope),)
     # A definition may promise more than its declaration, never less.

@@ -45,6 +45,11 @@ class Param(NamedTuple):
         return is_castable(self.kind, self.type, self.write)
 
     @property
+    def rows(self) -> str | None:
+        """The DLC_BATCH size that an array starts with."""
+        return self.dims[0] if self.batch and self.dims else None
+
+    @property
     def is_floating(self) -> bool:
         return self.type.startswith(("float", "bfloat", "complex"))
 

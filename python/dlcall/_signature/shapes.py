@@ -72,7 +72,7 @@ def _static(param: Param, arg: Any) -> Any:
     return bool(arg) if param.type == "bool" else operator.index(arg)
 
 
-def choose(name: str, overloads: Sequence[Overload], args: Sequence[Any]) -> int:
+def choose(overloads: Sequence[Overload], args: Sequence[Any]) -> int:
     """The index of the first overload that takes the dtypes, ranks, devices and constants."""
     args = [*map(_static, overloads[0].arguments, args)]
     index = -1
@@ -151,14 +151,12 @@ def skipped(overload: Overload, args: Sequence[Any]) -> set[str]:
     return {param.name for param, arg in pairs if param.optional and arg is False}
 
 
-def can_fold(
-    name: str, overloads: Sequence[Overload], args: Sequence[Any], mapped: Sequence[bool]
-) -> bool:
+def can_fold(overloads: Sequence[Overload], args: Sequence[Any], mapped: Sequence[bool]) -> bool:
     """Whether one call with a new first axis on the mapped arguments equals a call for each.
 
     `args` are those of a single such call.
     """
-    index = choose(name, overloads, args)
+    index = choose(overloads, args)
     overload = overloads[index]
     unwanted = skipped(overload, args)
     present = [
@@ -166,12 +164,8 @@ def can_fold(
         for param, arg, is_mapped in zip(overload.arguments, args, mapped, strict=False)
         if arg is not None and param.name not in unwanted
     ]
-
-    def batch_of(param: Param) -> str | None:
-        return param.dims[0] if param.batch and param.dims else None
-
-    batches = {batch_of(param) for param, is_mapped in present if is_mapped}
-    batches |= {batch_of(result) for result in overload.results if result.name not in unwanted}
+    batches = {param.rows for param, is_mapped in present if is_mapped}
+    batches |= {result.rows for result in overload.results if result.name not in unwanted}
     batch = batches.pop()
     if (
         batches
@@ -179,13 +173,13 @@ def can_fold(
         or batch in names_in_dimensions(overload) | _names_in_conditions(overload)
     ):
         return False
-    if any(batch_of(param) == batch for param, is_mapped in present if not is_mapped):
+    if any(param.rows == batch for param, is_mapped in present if not is_mapped):
         return False
     folded = [
         arg._replace(shape=(1, *arg.shape)) if is_mapped else arg
         for arg, is_mapped in zip(args, mapped, strict=True)
     ]
-    return choose(name, overloads, folded) == index
+    return choose(overloads, folded) == index
 
 
 def check_flattened(name: str, param: Param, gradient: Param, got: Shape, shape: Shape) -> None:

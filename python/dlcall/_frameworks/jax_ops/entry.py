@@ -21,8 +21,6 @@ from .batching import batchable
 from .custom_call import OPERAND, Results, Site, abstract, constant_field, plan_of
 from .gradients import with_gradient, without_gradient
 
-_split_of = functools.cache(split_of)
-
 
 @functools.lru_cache(maxsize=1024)
 def _traceable(sites: tuple[Site, ...]) -> Callable[..., Results]:
@@ -73,7 +71,7 @@ def _site(
 ) -> tuple[Site, list[Any]]:
     """With its operands."""
     name, first = contract.name, contract.overloads[0]
-    index = shapes.choose(name, contract.overloads, abstract(first.inputs, values, platform))
+    index = shapes.choose(contract.overloads, abstract(first.inputs, values, platform))
     overload = contract.overloads[index]
     if overload.cuda != (platform == "cuda"):
         raise TypeError(f"{name}(): the overload that takes these arguments is not for {platform}")
@@ -92,7 +90,7 @@ def _site(
         constants.append(OPERAND)
     # A second derivative may need every output, so then the skipped ones are only dropped.
     left_out = () if contract.backwards[index] else tuple(skipped)
-    split = _split_of(contract, index)
+    split = split_of(contract, index)
     return Site(contract, index, tuple(fields), tuple(constants), left_out, split), operands
 
 

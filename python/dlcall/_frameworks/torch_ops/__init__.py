@@ -20,6 +20,7 @@ lowering     has it call the function, or the native operator, into its own buff
 escapes      keeps what leaves its graph out of the memory that a kernel writes
 in_place     turns the pure operator back into a write, where that is provably safe
 targets      what its generated code calls
+capture      which operators it may put into a CUDA graph
 memory       overlaps that the runtime cannot see
 library      torch's dispatcher, and what dlcall registers in it
 """

@@ -69,7 +69,7 @@ class Caster:
             for i, wanted in casts:
                 after[i] = after[i]._replace(dtype=_name(wanted))
             try:
-                index = shapes.choose(self._contract.name, self._contract.overloads, after)
+                index = shapes.choose(self._contract.overloads, after)
             except (TypeError, ValueError):
                 continue
             if self._contract.overloads[index].autocast:

@@ -62,7 +62,7 @@ _ALGEBRA = Algebra(_same, _equal, torch.sym_min, torch.sym_max)
 def choose(contract: Contract, values: Sequence[Any]) -> int:
     if len(contract.overloads) == 1:
         return 0
-    return shapes.choose(contract.name, contract.overloads, abstract(values))
+    return shapes.choose(contract.overloads, abstract(values))
 
 
 def _keeping_strides(
@@ -92,7 +92,7 @@ def _check_strides(
 
 
 def _bind(contract: Contract, args: Sequence[Any]) -> tuple[Overload, list[Any]]:
-    index = shapes.choose(contract.name, contract.overloads, args)
+    index = shapes.choose(contract.overloads, args)
     return contract.overloads[index], contract.complete(index, args)
 
 

@@ -7,7 +7,6 @@ only if the operator writes nothing.
 
 from __future__ import annotations
 
-import functools
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -101,9 +100,6 @@ def implement_sharding(contract: Contract, op: Any, is_pure: bool = False) -> No
     implement_rule(op, rule)
 
 
-_split_of = functools.cache(split_of)
-
-
 class _Call:
     """One call, with the placements that its tensors must have."""
 
@@ -122,7 +118,7 @@ class _Call:
             if isinstance(arg, torch.Tensor)
         }
         self._written = [i for i, (param, _) in self._tensors.items() if param.write]
-        split = _split_of(contract, contract.overloads.index(overload))
+        split = split_of(contract, contract.overloads.index(overload))
         if split and any(self._tensors[i][0].name in split.summed for i in self._written):
             split = None
         self._split: Split | None = split
