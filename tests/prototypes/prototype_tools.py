@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dlcall import _generate as generate
 from dlcall import _prototypes as front
+from dlcall._prototypes.distribution import distribute
 
 INCLUDE = Path(front.__file__).parent.parent / "include"
 HEADER_PATH = str(INCLUDE / "dlcall.h")
@@ -110,7 +111,7 @@ def build(directory, sources, declare=None, flags=(), link=("-Wl,-Bsymbolic",)):
     if declare is None:
         units = [front.scan(text) for text in texts]
     else:
-        units = front.distribute(front.parse_declarations(declare), texts)
+        units = distribute(front.parse_declarations(declare), texts)
         sources = [*sources, (sources[-1][0], "")] if units[-1] else sources
         units = units[: len(sources)]
     objects = []

@@ -5,6 +5,7 @@ from prototype_tools import declared, records, scan
 
 from dlcall import DeclarationError
 from dlcall import _prototypes as front
+from dlcall._prototypes.distribution import distribute
 
 
 @pytest.mark.parametrize("spelling", ["dlc_stream", "cudaStream_t", "CUstream"])
@@ -79,13 +80,13 @@ KERNEL = "__attribute__((global)) void k(int n, float *x) {}"
 def test_kernel_is_not_taken_for_a_host_function(unit):
     prototypes = front.parse_declarations("DLC_CUDA void k(int n, float x[n]);")
     with pytest.raises(DeclarationError, match=r"k\(\).*the host function that launches it"):
-        front.distribute(prototypes, [unit])
+        distribute(prototypes, [unit])
 
 
 def test_host_function_may_share_its_kernels_name():
     prototypes = front.parse_declarations("DLC_CUDA void k(int n, float x[n], dlc_stream s);")
     unit = KERNEL + "void k(int n, float *x, cudaStream_t s) {}"
-    assert front.distribute(prototypes, [unit]) == [prototypes, []]
+    assert distribute(prototypes, [unit]) == [prototypes, []]
 
 
 def test_kernel_without_its_launch_is_refused_in_declarations():

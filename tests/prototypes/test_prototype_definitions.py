@@ -6,6 +6,8 @@ from prototype_tools import HEADER, preprocess, run_compiler
 import dlcall
 from dlcall import DeclarationError
 from dlcall import _prototypes as front
+from dlcall._prototypes.definitions import check_scanned
+from dlcall._prototypes.distribution import distribute
 
 SURROUNDINGS = """
 typedef float real;
@@ -149,13 +151,13 @@ def definition(body, name="f"):
 def check_c(source):
     text = preprocess(HEADER + source)
     prototypes = front.scan(text)
-    front.check_scanned(prototypes, text)
+    check_scanned(prototypes, text)
     return [prototype.name for prototype in prototypes]
 
 
 def check_declared(text, declare, language="c++"):
     """`text` stands for the preprocessor's output."""
-    units = front.distribute(front.parse_declarations(declare), [text], [language])
+    units = distribute(front.parse_declarations(declare), [text], [language])
     return [prototype.identifier for prototype in units[0]]
 
 

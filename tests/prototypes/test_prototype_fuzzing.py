@@ -13,6 +13,8 @@ from prototype_tools import HEADER_PATH
 from dlcall import _generate as generate
 from dlcall import _prototypes as front
 from dlcall._errors import DeclarationError
+from dlcall._prototypes.definitions import check_scanned
+from dlcall._prototypes.distribution import distribute
 
 SEEDS = [
     """# 1 "k.c"
@@ -100,13 +102,13 @@ def read(text, readers=READERS):
     """Runs every stage on `text`, and counts the readers that accept it."""
     accepted = 0
     with contextlib.suppress(DeclarationError):
-        front.distribute(DECLARED, [text])
+        distribute(DECLARED, [text])
     for reader in readers:
         with contextlib.suppress(DeclarationError):
             prototypes = reader(text)
             fuzzing.check_runtime_agrees(front.signature_text(prototypes))
             if reader is front.scan:
-                front.check_scanned(prototypes, text)
+                check_scanned(prototypes, text)
             if reader is not READERS[-1]:
                 generate_all(prototypes, len(text))
             accepted += bool(prototypes)

@@ -5,6 +5,7 @@ from prototype_tools import HEADER, declared, preprocess, records, run_compiler,
 
 from dlcall import _prototypes as front
 from dlcall._errors import DeclarationError
+from dlcall._prototypes.distribution import distribute
 
 COMPILERS = pytest.mark.parametrize("cc", ["gcc", "clang"])
 
@@ -242,5 +243,5 @@ def test_defines_sees_only_global_functions():
     visible = {"used", "linked", "anonymous", "defined", "cbrt"}
     asked = visible | {"a", "b", "c", "d", "e", "variable", "stoi"}
     declared = front.parse_declarations("".join(f"void {name}(void);" for name in asked))
-    in_unit, _ = front.distribute(declared, [preprocess(source, "g++")])
+    in_unit, _ = distribute(declared, [preprocess(source, "g++")])
     assert {prototype.name for prototype in in_unit} == visible

@@ -15,6 +15,7 @@ from prototype_tools import (
 
 from dlcall import _prototypes as front
 from dlcall._errors import DeclarationError
+from dlcall._prototypes.distribution import distribute
 
 CONSTANTS = "#define WIDTH 4\nenum { HEADS = 3 }; typedef float row[3];\n"
 
@@ -212,7 +213,7 @@ def test_annotations_in_a_cplusplus_header_hide_no_mistake_in_the_definition():
                 void f(const float *x, float *y) { y[2] = *x; }"""
     prototypes = front.parse_declarations("void f(const float *x, DLC_OUT float *y);")
     with pytest.raises(DeclarationError, match="uses it as an array"):
-        front.distribute(prototypes, [preprocess(HEADER + source, "g++")])
+        distribute(prototypes, [preprocess(HEADER + source, "g++")])
 
 
 FULL = "int n, DLC_OUT float *y DLC_SHAPE(n) DLC_STRIDES(2)"

@@ -9,6 +9,9 @@ from .. import _generate, _prototypes
 from .._c.scanner import annotations_in
 from .._errors import DeclarationError
 from .._prototypes import Prototype
+from .._prototypes.definitions import check_scanned
+from .._prototypes.differences import differences, elsewhere
+from .._prototypes.distribution import distribute
 from . import cpu_backend, installation, tvm_ffi
 from .request import Request
 
@@ -65,7 +68,7 @@ def disagreements(
     return [
         hint
         for prototype in refused[:_MOST_EXPLAINED]
-        for hint in _prototypes.differences(prototype, preprocessed, cplusplus=language != "c")
+        for hint in differences(prototype, preprocessed, cplusplus=language != "c")
     ]
 
 
@@ -73,12 +76,7 @@ def misplaced(given: Sequence[Prototype], preprocessed: Sequence[str], log: str)
     """Hints on the first functions of `declare=` that the linker's log misses."""
     missing = set(_UNDEFINED.findall(log))
     refused = [each for each in given if each.symbol in missing][:_MOST_EXPLAINED]
-    return [
-        hint
-        for each in refused
-        for text in preprocessed
-        for hint in _prototypes.elsewhere(each, text)
-    ]
+    return [hint for each in refused for text in preprocessed for hint in elsewhere(each, text)]
 
 
 def assign(
@@ -95,12 +93,12 @@ def assign(
         groups = [
             [prototype for prototype in found if prototype.full_name not in replaced] + assigned
             for found, assigned in zip(
-                groups, _prototypes.distribute(given, preprocessed, languages), strict=True
+                groups, distribute(given, preprocessed, languages), strict=True
             )
         ]
     for group, text, language in zip(groups, preprocessed, languages, strict=False):
         if language == "c":
-            _prototypes.check_scanned(group, text)
+            check_scanned(group, text)
     if not any(groups):
         advice = "put DLC_EXPORT before a function, or give its prototype in declare="
         raise DeclarationError(f"{', '.join(request.names())}: nothing is exported; {advice}")

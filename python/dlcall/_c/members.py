@@ -3,19 +3,23 @@
 Nothing is laid out here, so base classes, templates and member functions are no obstacle.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from . import declarators as syntax
 from .cplusplus import as_c
 from .functions import MAX_PARAMETERS
-from .namespaces import Meaning, Namespaces
 from .scanner import Statement, words_in
 from .spelled import Name, folded, group, make_name, template_arguments, with_inner
 from .templates import TemplateParameter, substituted, without_template
 from .tokens import Refusal, Token, Tokens, make_token, quoted, show, split_at, split_commas, walk
+
+if TYPE_CHECKING:
+    from .namespaces import Meaning, Namespaces
 
 MAX_DEPTH = 32
 
@@ -30,7 +34,7 @@ class Context(NamedTuple):
 
     space: str
     position: int
-    values: Mapping[str, "Written"]  # of the template's parameters, and the struct's own names
+    values: Mapping[str, Written]  # of the template's parameters, and the struct's own names
     hidden: frozenset[str] = frozenset()  # the template parameters of the function
 
 

@@ -11,7 +11,6 @@ from .._c.cplusplus import as_c
 from .._c.functions import Function, symbol_in
 from .._c.macros import Macro
 from .._c.members import Structs
-from .._c.preprocessor import preprocess
 from .._c.scanner import split_statements, words_in
 from .._c.scope import Scope
 from .._c.tokens import Refusal, Token, Tokens, make_token, quoted, show, split_commas
@@ -22,12 +21,12 @@ from .._prototypes.binding import bind
 from .._prototypes.declarations import functions_of, identity, merge
 from .._prototypes.unpacking import UNPACK, in_statement, with_members
 from . import macros as macro_forms
-from .agreement import Agreement
 from .types import Records, restate
 from .unit import Declaration, Unit, scope_of
 
 if TYPE_CHECKING:
     from .._catalogue import Catalogue, Entry, SharedObject
+    from .agreement import Agreement
 
 _COMPILE_IT = (
     "to use it, write a C function that does, and build that with "
@@ -265,6 +264,9 @@ class Reading:
 
     def overlay(self, text: str, file: str) -> Catalogue:
         """What `declare=` adds to the catalogue, or replaces in it."""
+        from .._c.preprocessor import preprocess
+        from .agreement import Agreement
+
         known = self._unit.with_standard_macros()
         # A prototype would be taken for a use of the macro that shadows its function.
         macros = {

@@ -10,7 +10,6 @@ from .._c import declarators as syntax
 from .._c.functions import Function
 from .._c.headers import HEADER_MACROS
 from .._c.macros import Macro, define
-from .._c.preprocessor import preprocess
 from .._c.scanner import Statement, split_statements
 from .._c.scope import Scope
 from .._c.tokens import CHARACTER, STRING, Refusal, Token, read_marker, split_at
@@ -127,6 +126,8 @@ class Unit:
     @classmethod
     def of_text(cls, text: str, file: str) -> "Unit":
         """From what `dlcall declare` printed."""
+        from .._c.preprocessor import preprocess
+
         unit = cls()
         macros = unit.with_standard_macros()
         standard = dict(macros)

@@ -17,13 +17,12 @@ definitions              a prototype against its definition, with indexing, hand
 spelling                 the types that a definition may have, and what was assumed of them
 records, record_table    the layouts of its structs, as data and as text, but for reserved ones
 model, table             the result, as data and as text, with escaping
+
+Only a build needs distribution, differences and definitions, so they are not imported here.
 """
 
 from .._c.scanner import CommentsInterfere
 from .declarations import EXPORT_WORD
-from .definitions import check_scanned
-from .differences import differences, elsewhere
-from .distribution import distribute
 from .library import arrange
 from .model import Prototype
 from .reader import parse_declarations, require_declarations, scan, scan_cplusplus
@@ -39,10 +38,6 @@ __all__ = [
     "CommentsInterfere",
     "Prototype",
     "arrange",
-    "check_scanned",
-    "differences",
-    "distribute",
-    "elsewhere",
     "parse_declarations",
     "require_declarations",
     "scan",
