@@ -33,6 +33,14 @@ def test_a_jax_array_is_read_in_place_and_never_written(k):
     assert x.tolist() == [1, 2]
 
 
+def test_a_jax_array_is_no_number_and_the_refusal_says_what_is(k):
+    y, value = np.zeros(1, "float32"), array(2)
+    with refused(TypeError, "fill(): 'value'", "not Array; pass .item()"):
+        k.fill(y, value)
+    k.fill(y, value.item())
+    assert y.tolist() == [2]
+
+
 def test_jax_inputs_give_jax_outputs(k):
     for y, wanted in [
         (k.twice(array([1, 2])), [2, 4]),

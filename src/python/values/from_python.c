@@ -135,9 +135,10 @@ static bool is_scalar(PyObject *object, int traits) {
 
 static dlc_status from_number(py_frame *frame, PyObject *object, int traits, dlc_kind kind,
                               dlc_value *value) {
-    if ((traits & PY_IS_TORCH) && kind == DLC_KIND_NUMBER) {
+    if ((traits & (PY_IS_TORCH | PY_IS_JAX)) && kind == DLC_KIND_NUMBER) {
         /* The parameter's own check refuses it, and ends its message with this name. */
-        DLC_TRY(dlc_opaque_make(CTX, Py_NewRef(object), py_drop, "Tensor; pass .item()", value));
+        const char *name = traits & PY_IS_JAX ? "Array; pass .item()" : "Tensor; pass .item()";
+        DLC_TRY(dlc_opaque_make(CTX, Py_NewRef(object), py_drop, name, value));
         return py_frame_hold(frame, value->as.object, dlc_object_release);
     }
     if (!is_scalar(object, traits)) return as_opaque(frame, object, value);
