@@ -19,6 +19,10 @@ def build(text):
     return front.signature_text(prototypes), generate.thunk_source(prototypes, 0, HEADER_PATH)
 
 
+def declare(text):
+    return front.signature_text(front.parse_declarations(text, existing=True))
+
+
 def calls_made(read, text):
     profile = cProfile.Profile()
     assert profile.runcall(read, text)
@@ -39,6 +43,13 @@ def linked_structs(count):
     return repeated("struct s{new} {{ struct s{old} *p; }};", 4 * count) + "int abs(int);"
 
 
+def ring_of_structs(count):
+    count *= 3
+    ring = repeated("struct s{old} {{ struct s{new} *p; }};", count)
+    uses = repeated('int f{old}(struct s{old} *p) __asm__("abs");', count)
+    return f"{ring} struct s{count} {{ struct s0 *p; }}; {uses}"
+
+
 def long_enum(count):
     return f"enum {{ {repeated('e{new} = {new},', 4 * count)} }}; int abs(int);"
 
@@ -50,6 +61,8 @@ def long_enum(count):
         (build, function_table),
         (read_header, linked_structs),
         (read_header, long_enum),
+        (read_header, ring_of_structs),
+        (declare, ring_of_structs),
     ],
 )
 def test_the_work_grows_as_the_text_does(read, text):

@@ -17,7 +17,6 @@ from .._c.tokens import Refusal, Token, Tokens, make_token, quoted, show, split_
 from .._errors import DeclarationError, LoadError
 from .._library import is_dunder
 from .._prototypes import Prototype, signature_text
-from .._prototypes.binding import bind
 from .._prototypes.declarations import functions_of, identity, merge
 from .._prototypes.unpacking import UNPACK, in_statement, with_members
 from . import macros as macro_forms
@@ -78,7 +77,7 @@ class _Entries:
                 self.put(function.name, _catalogue.REFUSED, str(error))
 
     def _bound(self, function: Function) -> None:
-        prototype = self.records.taken_from(bind(function, self.scope))
+        prototype = self.records.bind(function)
         self.put(function.name, _catalogue.FUNCTION, signature_text([prototype]))
 
     def annotated(self, functions: Iterable[Function]) -> bytes:
@@ -86,7 +85,7 @@ class _Entries:
         prototypes: list[Prototype] = []
         for function in functions:
             if self.is_there(function):
-                prototypes.append(self.records.taken_from(bind(function, self.scope)))
+                prototypes.append(self.records.bind(function))
                 self.entries[prototypes[-1].name] = (_catalogue.ANNOTATED,)
         return signature_text(prototypes)
 

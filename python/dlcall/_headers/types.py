@@ -4,11 +4,12 @@ from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 from .._c import declarators as syntax
-from .._c.functions import symbol_in
+from .._c.functions import Function, symbol_in
 from .._c.scope import Scope
 from .._c.symbols import Symbols
 from .._c.tokens import Refusal, Token, Tokens, make_token
 from .._prototypes import Prototype
+from .._prototypes.binding import bind
 from .._prototypes.model import Record
 from .._prototypes.record_table import record_text, records_text
 from .._prototypes.records import records_of
@@ -37,7 +38,9 @@ class Records:
     def _note(self, records: Iterable[Record]) -> None:
         self._reached.update((each.name, each) for each in records)
 
-    def taken_from(self, prototype: Prototype) -> Prototype:
+    def bind(self, function: Function) -> Prototype:
+        """Its records stay here."""
+        prototype = bind(function, self._scope, self._reached)
         self._note(prototype.records)
         return prototype._replace(records=())
 
@@ -65,7 +68,7 @@ class Records:
         # No identifier of Python's has a $, so the struct is no attribute.
         spelled = [token("struct"), token(f"{name}$")]
         scope.symbols.add([*spelled, token("{}", [*tokens, token(";")])], 0)
-        record, *reached = records_of(scope).reached_by([scope.type_name(spelled)])
+        record, *reached = records_of(scope).reached_by([scope.type_name(spelled)], self._reached)
         if why := record.why or record.fields[0].why:
             raise Refusal(why)
         self._note(reached)

@@ -1,6 +1,6 @@
 """A function's declaration into a Prototype."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from .._c.functions import Function, Parameter, error_location
 from .._c.scope import Scope
@@ -29,7 +29,8 @@ _FUNCTION_FLAGS = {
 }
 
 
-def bind(function: Function, scope: Scope) -> Prototype:
+def bind(function: Function, scope: Scope, described: Container[str] = ()) -> Prototype:
+    """The caller has the records of the `described` structs already, from earlier prototypes."""
     claims = claims_of(function)
     flags = [flag for key, flag in _FUNCTION_FLAGS.items() if key in function.annotations]
     with error_location(function.name, f"{function.name}(): "):
@@ -68,7 +69,7 @@ def bind(function: Function, scope: Scope) -> Prototype:
             for slot, each in zip(slots, function.parameters, strict=True)
         ]
         types = (function.returns, *(each.type for each in function.parameters))
-        records = records_of(scope).reached_by(types)
+        records = records_of(scope).reached_by(types, described)
         assumed += records_of(scope).assumed_of(records)
         assumptions(scope)  # spelling a type relies on nothing that it looked at
         return Prototype(

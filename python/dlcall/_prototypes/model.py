@@ -179,7 +179,7 @@ class Prototype(NamedTuple):
     assumptions: tuple[Assumption, ...]
     # The name and the members of each of its handle types that its unit defines.
     structs: tuple[tuple[str, str], ...] = ()
-    records: tuple[Record, ...] = ()  # of all the structs that it reaches
+    records: tuple[Record, ...] = ()  # of the structs that it reaches; see `bind`
     conditions: tuple[Condition, ...] = ()
     launch: Launch | None = None  # of a __global__ function
     check: Check | None = None

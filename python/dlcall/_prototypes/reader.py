@@ -127,7 +127,12 @@ def parse_declarations(
                     f"arguments; declare it as {function.symbol.removeprefix(_tvm_ffi.PREFIX)}",
                 )
             found.setdefault(identity(function), []).append(function)
-    prototypes = [bind(merge(group), scope) for group in found.values()]
+    prototypes = []
+    described: set[str] = set()
+    for group in found.values():
+        prototypes.append(bind(merge(group), scope, described))
+        if existing:  # a build parts them among its units, each of which must check the structs
+            described.update(record.name for record in prototypes[-1].records)
     if reader and others:
         prototypes = sorted(prototypes + reader.prototypes(others), key=lambda each: each.line)
     for prototype in prototypes:

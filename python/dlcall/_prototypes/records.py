@@ -1,7 +1,7 @@
 """Structs and unions, as the `struct` and `field` records of docs/abi.md."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from weakref import WeakKeyDictionary, proxy
 
@@ -61,15 +61,18 @@ class Records:
             raise Refusal(f"the struct {quoted(ctype.name)} cannot {use}: {why}")
         return record
 
-    def reached_by(self, ctypes: Iterable[CType]) -> tuple[Record, ...]:
-        """Of the structs that these types are, hold or point to, at any remove."""
+    def reached_by(self, ctypes: Iterable[CType], known: Container[str] = ()) -> tuple[Record, ...]:
+        """Of the structs that these types are, hold or point to, at any remove.
+
+        It leaves out the `known` ones, among which must be all that those reach.
+        """
         found: dict[str, Record] = {}
         for ctype in ctypes:
             for struct in callbacks.structs_in(ctype, self._scope):
                 with suppress(Refusal):
                     waiting = [self.of(struct).name]
                     for name in waiting:
-                        if name not in found:
+                        if name not in found and name not in known:
                             found[name] = self._named(name)
                             waiting += self._named_in(name)
         return tuple(found.values())
