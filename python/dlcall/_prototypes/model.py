@@ -35,7 +35,7 @@ class Slot(NamedTuple):
     is_one: bool = False  # it points to one vector, though its tensor has an axis
 
     def has(self, field: str) -> bool:
-        return field in self.flags or any(key == field for key, _ in self.values)
+        return field in self.flags or field in dict(self.values)
 
     @property
     def is_tensor(self) -> bool:
