@@ -18,6 +18,7 @@ from building_support import plain_library, python, write
 
 import dlcall
 from dlcall import CompileError, DeclarationError, LoadError, _cli
+from dlcall._build import cpu
 
 HEADER = Path(__file__).with_name("shapes_library.h")
 CONSTANTS = {
@@ -423,6 +424,19 @@ def test_a_changed_or_shadowed_header_is_read_again(path, commands):
     commands.clear()
     assert value() == 3
     assert commands == []
+
+
+@pytest.mark.parametrize(("flag", "is_read_again"), [("@flags.txt", True), ("-O2", False)])
+def test_another_cpu_matters_if_a_flag_may_ask_for_it(
+    flag, is_read_again, path, commands, monkeypatch
+):
+    write("a.h", "#define VALUE 1\n")
+    write("flags.txt", "-march=native\n")
+    dlcall.load(path, header="a.h", flags=[flag])
+    monkeypatch.setattr(cpu, "identity", lambda: ["another"])
+    commands.clear()
+    assert dlcall.load(path, header="a.h", flags=[flag]).VALUE == 1
+    assert bool(commands) == is_read_again
 
 
 def test_a_damaged_catalogue_is_made_again_and_clearing_removes_it(path, cache_dir):
