@@ -396,3 +396,10 @@ def test_an_aligned_typedef_counts_in_the_definition_alone():
 def test_a_name_that_a_parameter_hides_is_not_read_at_file_scope(parameter):
     with pytest.raises(DeclarationError, match=r"'x': .* hides a type or enumerator"):
         scan(f"{TYPES} DLC_EXPORT void f(float input, int ONE, {parameter});")
+
+
+def test_an_array_that_binds_only_as_an_address_gives_no_size():
+    constant = parse_declarations("void f(int n, _Atomic int x[2]);", existing=True)
+    assert records(constant) == ["number n type=int32", "address x"]
+    with pytest.raises(DeclarationError, match=r"'x': .*_Atomic"):
+        parse_declarations("void f(int n, _Atomic int x[n]);", existing=True)

@@ -73,6 +73,12 @@ def test_odd_bytes_in_comments_and_file_names_are_escaped(cc):
     assert b""" file='a "b"\\%C3%A9.c' line=7 doc=caf%E9 """ in text
 
 
+def test_a_nul_ends_the_name_in_a_line_marker():
+    assert b" file=a line=7" in front.signature_text(
+        front.scan('# 7 "a\\0b"\nDLC_EXPORT void f();')
+    )
+
+
 def test_a_comment_before_a_directive_is_never_misread():
     source = HEADER + "/* c */ #define N 2\n#ifndef N\n#define N 1\n#endif\n"
     source += "DLC_EXPORT void f(int x DLC_DEFAULT(N));"

@@ -113,7 +113,7 @@ def read_marker(directive: str, file: str) -> tuple[str, int] | None:
             file = unescape(match[2]).decode("utf-8", "surrogateescape")
         except Refusal:
             file = match[2]
-    return file, int(match[1])
+    return file.partition("\0")[0], int(match[1])  # as compilers end a name
 
 
 def tokenize(text: str, file: str, line: int) -> list[Token]:

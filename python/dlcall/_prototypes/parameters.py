@@ -276,7 +276,10 @@ class _Binder:
             slot = self._array(index, element, left)
             flags = ("flat",) * (not parameter.has_shape)
             return self._memory(slot._replace(flags=flags), parameter, left)
-        if not parameter.shaped and (address := conventions.as_address(element, self.scope)):
+        layout = self.shapes.layouts[index]
+        gives_size = layout and any(each.parameter is not None for each in layout.dims)
+        address = conventions.as_address(element, self.scope)
+        if address and not parameter.shaped and not gives_size:
             return address
         if parameter.shaped and element.kind != "unsupported":
             raise Refusal(f"DLC_SHAPE {_APPLIES['DLC_SHAPE']}")
