@@ -11,13 +11,15 @@ import numpy as np
 import dlcall
 
 from ._native import NATIVE
-from ._results import Row, Table, compare, within
+from ._results import Row, Table, within
 from ._timing import Case, require, time_cases
 
 ORDER = 48
+TUNED = ["-march=native", "-funroll-loops"]
 
 LOOP = "the same loop in C"
 NUMBA = "Numba's `guvectorize`"
+PORTABLE = "with dlcall's default flags"
 
 
 def _normalise(x: Any, y: Any) -> None:
@@ -30,13 +32,18 @@ def _normalise(x: Any, y: Any) -> None:
 
 
 def _rows(work: str, cases: dict[str, Case], peer: str, bound: float) -> list[Row]:
-    ours, theirs = (case.once().copy() for case in cases.values())
-    require(np.allclose(ours, theirs, 1e-14, 0), "both give one result")
-    return compare(work, time_cases(cases, unroll=1, rounds=101), {peer: within(bound)})
+    ours, *others = (case.once().copy() for case in cases.values())
+    require(all(np.allclose(ours, each, 1e-14, 0) for each in others), "all give one result")
+    times = time_cases(cases, unroll=1, rounds=101)
+    rows = [Row(work, times["dlcall"], peer, times[peer], within(bound))]
+    return rows + [
+        Row(PORTABLE, times[name], peer, times[peer]) for name in {PORTABLE} & set(times)
+    ]
 
 
 def measure() -> list[Table]:
     lib: Any = dlcall.compile(files=[NATIVE / "rows.c"], libraries=["m"])
+    tuned = dlcall.compile(files=[NATIVE / "rows.c"], libraries=["m"], flags=TUNED)
     random = np.random.default_rng(0)
     rows = []
     x, y = random.normal(size=1_000_000), np.empty(1_000_000)
@@ -50,14 +57,18 @@ def measure() -> list[Table]:
     for d in 16, 256:
         transposed, y = random.normal(size=(d, 1000)).T, np.empty((1000, d))
         for layout, x, kernel in (
-            ("contiguous", transposed.copy(), lib.normalise),
-            ("transposed", transposed, lib.normalise),
-            ("transposed, `DLC_STRIDES`", transposed, lib.normalise_strided),
+            ("contiguous", transposed.copy(), "normalise"),
+            ("transposed", transposed, "normalise"),
+            ("transposed, `DLC_STRIDES`", transposed, "normalise_strided"),
         ):
-            ways = {"dlcall": dlcall.ufunc(kernel), NUMBA: theirs}
+            ways = {
+                "dlcall": dlcall.ufunc(getattr(tuned, kernel)),
+                PORTABLE: dlcall.ufunc(getattr(lib, kernel)),
+                NUMBA: theirs,
+            }
             cases = {name: Case("f(x, out=y)", f=f, x=x, y=y) for name, f in ways.items()}
             rows += _rows(f"normalising 1,000 rows of {d}, {layout}", cases, NUMBA, 1)
-    note = """The loop in C calls the same function directly, and does not inline it. Numba compiles
-    the same arithmetic, for any strides. Our kernel gets copies of transposed rows unless it has
-    `DLC_STRIDES`."""
+    note = """The loop in C calls the same function directly, without inlining it. Numba compiles
+    the same arithmetic for this CPU and unrolls it, so our kernel is built with `-march=native
+    -funroll-loops`. It gets copies of transposed rows unless it has `DLC_STRIDES`."""
     return [Table(note, rows)]

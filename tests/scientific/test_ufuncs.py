@@ -29,6 +29,14 @@ def test_a_function_of_numbers_broadcasts_and_casts():
     assert_array_equal(ufunc("four", c=1)(X, 2, X[0]), X + 8 + 8 * X[0])
 
 
+@pytest.mark.parametrize("count", range(10))
+def test_contiguous_operands_of_any_length_stay_in_their_bounds(count):
+    x, out = np.arange(9.0)[:count], np.full(10, -1.0)
+    ufunc("four")(x, 2 * x, 3 * x, 4 * x, out=out[:count])
+    assert out.tolist() == [*(49 * x), *[-1] * (10 - count)]
+    assert_array_equal(ufunc("narrow", by=2)(x.astype("f4")), 2 * x)
+
+
 def test_out_and_where_are_heeded():
     out = np.zeros((4, 3), "f4").T
     assert ufunc("skew")(X, 1, out=out, where=X > 6) is out
@@ -199,6 +207,13 @@ def test_any_strides_give_the_same_result(name, seed):
     out = args[0] if is_in_place else laid_out(random, expected.shape, dtype)
     ufunc(name)(*args, out=out)
     assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_transposed_rows_of_any_shape_are_copied_whole(dtype):
+    for rows, d in np.ndindex(10, 10):
+        x, w = np.arange(rows * d, dtype=dtype).reshape(d, rows).T, np.arange(d, dtype=dtype) + 1
+        assert_array_equal(ufunc("inner")(x, w), x @ w, strict=True)
 
 
 def test_an_outputs_size_may_be_an_expression():

@@ -26,30 +26,41 @@ bool dlc_loop_may_repeat(const dlc_loop *loop, const intptr_t *steps) {
 
 enum { MOST_REALS = 4 };
 
+typedef void map(void (*function)(void), const dlc_rows *inputs, dlc_rows out, int64_t count,
+                 bool is_dense);
+
+/* Each is a function of its own, so that its pointers stay in registers across the call. They are
+ * unrolled by hand, since gcc 12 forgets the pragma when it optimises at link time. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define ONE(each, T) each(T, 0)
 #define TWO(each, T) ONE(each, T), each(T, 1)
 #define THREE(each, T) TWO(each, T), each(T, 2)
 #define FOUR(each, T) THREE(each, T), each(T, 3)
 #define TYPE(T, k) T
-#define ELEMENT(T, k) *(const T *)(in[k].first + i * in[k].step)
-#define MAP(T, list)                                                                               \
-    for (int64_t i = 0; i < count; i++)                                                            \
-    *(T *)(out.first + i * out.step) = ((T (*)(list(TYPE, T)))function)(list(ELEMENT, T))
-#define DEFINE_MAP(T)                                                                              \
-    static void map_##T(void (*function)(void), int arity, const dlc_rows *inputs, dlc_rows out,   \
-                        int64_t count) {                                                           \
-        const dlc_rows in[MOST_REALS] = {inputs[0], inputs[1], inputs[2], inputs[3]};              \
-        switch (arity) {                                                                           \
-        case 1: MAP(T, ONE); break;                                                                \
-        case 2: MAP(T, TWO); break;                                                                \
-        case 3: MAP(T, THREE); break;                                                              \
-        default: MAP(T, FOUR);                                                                     \
-        }                                                                                          \
+#define INPUT(T, k) inputs[k]
+#define ELEMENT(T, k) *(const T *)in[k].first
+#define STEP(T, rows) (is_dense ? (intptr_t)sizeof(T) : (rows).step)
+#define ADVANCE(T, k) in[k].first += STEP(T, in[k])
+#define ROW(T, list)                                                                               \
+    (*(T *)out.first = ((T (*)(list(TYPE, T)))function)(list(ELEMENT, T)), list(ADVANCE, T),       \
+     out.first += STEP(T, out))
+#define DEFINE_MAP(T, list)                                                                        \
+    static void map_##T##_##list(void (*function)(void), const dlc_rows *inputs, dlc_rows out,     \
+                                 int64_t count, bool is_dense) {                                   \
+        dlc_rows in[] = {list(INPUT, T)};                                                          \
+        for (; is_dense && count >= 4; count -= 4)                                                 \
+            ROW(T, list), ROW(T, list), ROW(T, list), ROW(T, list);                                \
+        for (; count; count--) ROW(T, list);                                                       \
     }
+#define DEFINE_MAPS(T)                                                                             \
+    DEFINE_MAP(T, ONE)                                                                             \
+    DEFINE_MAP(T, TWO)                                                                             \
+    DEFINE_MAP(T, THREE)                                                                           \
+    DEFINE_MAP(T, FOUR)                                                                            \
+    static map *const maps_##T[] = {map_##T##_ONE, map_##T##_TWO, map_##T##_THREE, map_##T##_FOUR};
 
-DEFINE_MAP(float)
-DEFINE_MAP(double)
+DEFINE_MAPS(float)
+DEFINE_MAPS(double)
 // NOLINTEND(bugprone-macro-parentheses)
 
 static bool is_real(const dlc_param *param, dlc_dtype dtype) {
@@ -81,8 +92,11 @@ static bool map_reals(const dlc_loop *loop, const dlc_binding *b, const dlc_rows
     }
     void (*function)(void) = NULL;
     memcpy((void *)&function, (const void *)&signature->address, sizeof function);
-    (dtype.bits == 32 ? map_float : map_double)(function, signature->passed_count, inputs,
-                                                rows[loop->input_count], count);
+    dlc_rows out = rows[loop->input_count];
+    bool is_dense = out.step == dtype.bits / 8;
+    for (int k = 0; k < signature->passed_count; k++) is_dense &= inputs[k].step == out.step;
+    map *const *maps = dtype.bits == 32 ? maps_float : maps_double;
+    maps[signature->passed_count - 1](function, inputs, out, count, is_dense);
     return true;
 }
 
@@ -141,12 +155,16 @@ DLC_INLINE bool move_to(const movers *all, const dlc_binding *b, int64_t row) {
 /* For a function that needs nothing but its arrays' addresses. */
 static void repeat_shortly(const movers *all, const dlc_binding *b, int64_t count) {
     dlc_short_thunk *thunk = b->signature->short_thunk;
-    const dlc_payload *slots = b->slots;
-    const mover *end = all->inputs;
-    for (int64_t row = 0; row < count; row++) {
-        for (const mover *m = all->at; m < end; m++) m->slot->p = row_of(m, row);
-        thunk(slots[0], slots[1], slots[2], slots[3], slots[4], slots[5]);
+    dlc_payload first[DLC_SHORT_SLOTS];
+    uint64_t steps[DLC_SHORT_SLOTS] = {0};
+    memcpy(first, b->slots, sizeof first);
+    for (const mover *m = all->at; m < all->inputs; m++) {
+        first[m->param->slot].p = m->rows.first;
+        steps[m->param->slot] = (uint64_t)m->rows.step;
     }
+#define AT(k) ((dlc_payload){.u = first[k].u + row * steps[k]})
+    for (uint64_t row = 0; row < (uint64_t)count; row++)
+        thunk(AT(0), AT(1), AT(2), AT(3), AT(4), AT(5));
 }
 
 dlc_status dlc_loop_repeat(dlc_ctx *ctx, const dlc_loop *loop, const dlc_binding *b,

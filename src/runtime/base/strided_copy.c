@@ -12,27 +12,39 @@ DLC_INLINE void copy_plainly(char *to, const char *from, size_t size, dlc_copy_a
     }
 }
 
-/* Each transposes a square of 16 bytes a side. */
-DLC_INLINE void turn_four(char *to, int64_t to_step, const char *from, int64_t from_step) {
-    four_words r[4];
-#pragma GCC unroll 4
-    for (int k = 0; k < 4; k++) memcpy(&r[k], from + k * from_step, sizeof *r);
-#pragma GCC unroll 2
-    for (int k = 0; k < 4; k += 2) {
-        two_words upper = (two_words)(four_words){r[0][k], r[1][k], r[0][k + 1], r[1][k + 1]};
-        two_words lower = (two_words)(four_words){r[2][k], r[3][k], r[2][k + 1], r[3][k + 1]};
-        memcpy(to + k * to_step, &(two_words){upper[0], lower[0]}, sizeof upper);
-        memcpy(to + (k + 1) * to_step, &(two_words){upper[1], lower[1]}, sizeof upper);
-    }
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a)){__VA_ARGS__})
+#endif
+
+DLC_INLINE two_words load(const char *from) {
+    two_words words;
+    memcpy(&words, from, sizeof words);
+    return words;
 }
 
+DLC_INLINE void store_turned(char *to, int64_t to_step, two_words upper, two_words lower) {
+    two_words left = SHUFFLE(upper, lower, 0, 2);
+    two_words right = SHUFFLE(upper, lower, 1, 3);
+    memcpy(to, &left, sizeof left);
+    memcpy(to + to_step, &right, sizeof right);
+}
+
+/* Each transposes a square of 16 bytes a side. */
 DLC_INLINE void turn_two(char *to, int64_t to_step, const char *from, int64_t from_step) {
-    two_words upper;
-    two_words lower;
-    memcpy(&upper, from, sizeof upper);
-    memcpy(&lower, from + from_step, sizeof lower);
-    memcpy(to, &(two_words){upper[0], lower[0]}, sizeof upper);
-    memcpy(to + to_step, &(two_words){upper[1], lower[1]}, sizeof upper);
+    store_turned(to, to_step, load(from), load(from + from_step));
+}
+
+DLC_INLINE void turn_four(char *to, int64_t to_step, const char *from, int64_t from_step) {
+    four_words a = (four_words)load(from);
+    four_words b = (four_words)load(from + from_step);
+    four_words c = (four_words)load(from + 2 * from_step);
+    four_words d = (four_words)load(from + 3 * from_step);
+    store_turned(to, to_step, (two_words)SHUFFLE(a, b, 0, 4, 1, 5),
+                 (two_words)SHUFFLE(c, d, 0, 4, 1, 5));
+    store_turned(to + 2 * to_step, to_step, (two_words)SHUFFLE(a, b, 2, 6, 3, 7),
+                 (two_words)SHUFFLE(c, d, 2, 6, 3, 7));
 }
 
 DLC_INLINE void copy_words(char *to, const char *from, size_t size, dlc_copy_axis inner,
@@ -40,17 +52,20 @@ DLC_INLINE void copy_words(char *to, const char *from, size_t size, dlc_copy_axi
     const int64_t side = 16 / (int64_t)size;
     bool transposes = inner.to == (int64_t)size && outer.from == (int64_t)size;
     int64_t across = inner.length / side * side;
-    for (; transposes && outer.length >= side; outer.length -= side) {
-        for (int64_t j = 0; j < across; j += side)
-            (side == 4 ? turn_four : turn_two)(to + j * size, outer.to, from + j * inner.from,
-                                               inner.from);
+    int64_t down = transposes ? outer.length / side * side : 0;
+    for (int64_t i = 0; i < down; i += side) {
+        char *row = to + i * outer.to;
+        const char *column = from + i * size;
+        for (char *end = row + across * size; row < end; row += 16, column += side * inner.from)
+            (side == 4 ? turn_four : turn_two)(row, outer.to, column, inner.from);
+    }
+    /* The two edges that the squares leave. */
+    if (across < inner.length)
         copy_plainly(to + across * inner.to, from + across * inner.from, size,
                      (dlc_copy_axis){inner.length - across, inner.to, inner.from},
-                     (dlc_copy_axis){side, outer.to, outer.from});
-        to += side * outer.to;
-        from += side * outer.from;
-    }
-    copy_plainly(to, from, size, inner, outer);
+                     (dlc_copy_axis){down, outer.to, outer.from});
+    outer.length -= down;
+    copy_plainly(to + down * outer.to, from + down * outer.from, size, inner, outer);
 }
 
 static void copy_plane(char *to, const char *from, size_t size, dlc_copy_axis inner,
