@@ -113,6 +113,10 @@ DLC_EXPORT dlc_status node_while(dlc_ctx *ctx, node *n, dlc_function *body) {
     return dlc_call(ctx, body, NULL, 0, NULL);
 }
 
+DLC_EXPORT dlc_status pass_eight_times(dlc_ctx *ctx, dlc_function *f, dlc_value x) {
+    return dlc_call(ctx, f, (dlc_value[]){x, x, x, x, x, x, x, x}, 8, NULL);
+}
+
 /* ---- DLC_FREE ---- */
 
 typedef struct leaf leaf;

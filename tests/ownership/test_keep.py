@@ -248,3 +248,11 @@ def test_long_chains_and_the_exit_keep_the_order():
         c = k.node_under(b, ord("c"))
     """)
     assert printed == "cba"
+
+
+def test_too_many_arguments_from_c_are_refused_and_none_is_kept(k):
+    node = k.node_new(A)
+    with pytest.raises(TypeError, match="got 8 arguments, expected at most 1"):
+        k.pass_eight_times(k.hold_for_good, node)
+    del node
+    assert k.take_events() == "a"

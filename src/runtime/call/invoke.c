@@ -118,32 +118,42 @@ static dlc_handle *surrendered(dlc_ctx *ctx) {
     return is_handle ? context->args[0].as.p : NULL;
 }
 
-static DLC_NOINLINE dlc_status call_typed(dlc_ctx *ctx, const terms *t, dlc_value *result) {
-    const dlc_signature *signature = dlc_context_of(ctx)->signature;
-    DLC_DECLARE_BINDING(b, signature);
+/* From a bound call to its results, with all that it holds on the way. */
+DLC_INLINE dlc_status carry_out(dlc_ctx *ctx, const dlc_binding *b, const terms *t,
+                                bool is_deferred, dlc_value *result) {
+    const dlc_signature *signature = b->signature;
     /* Cells that are none own nothing. */
     int cell_count = signature->result_count + signature->scratch_count;
-    for (int i = 0; i <= cell_count; i++) b.results[i] = dlc_none();
-    bool switched = false;
+    for (int i = 0; i <= cell_count; i++) b->results[i] = dlc_none();
     dlc_keep keeps[signature->keep_count + 1];
     if (signature->keep_count) memset(keeps, 0, sizeof keeps);
-    if (signature->is_releaser) DLC_TRY(check_released(ctx));
-    dlc_status status = dlc_values_bind(ctx, &b, t->copy);
-    dlc_handle *ending = status ? NULL : surrendered(ctx);
-    bool is_deferred = ending && !b.slots[signature->visible[0]->slot].p;
-    if (!status) status = enter_device(ctx, &switched);
-    if (!status) status = dlc_values_check_writes(ctx, &b, t->copy);
-    if (!status) status = allocate_outputs(ctx, &b, t);
-    if (!status && signature->keep_count) status = dlc_keeps_take(ctx, &b, keeps);
+    bool switched = false;
+    dlc_status status = enter_device(ctx, &switched);
+    if (!status) status = dlc_values_check_writes(ctx, b, t->copy);
+    if (!status) status = allocate_outputs(ctx, b, t);
+    if (!status && signature->keep_count) status = dlc_keeps_take(ctx, b, keeps);
     if (!status) status = dlc_writes_commit(ctx);
     bool runs = !status && !is_deferred;
-    if (runs) status = t->runner ? t->runner(ctx, &b, t->state) : run(ctx, b.slots, b.results);
+    if (runs) status = t->runner ? t->runner(ctx, b, t->state) : run(ctx, b->slots, b->results);
     if (switched) dlc_cuda_leave(switched);
-    if (!status && !t->runner) status = gather_results(ctx, &b, t, result);
+    if (!status && !t->runner) status = gather_results(ctx, b, t, result);
     dlc_context_of(ctx)->slots = NULL;
-    for (int i = 0; i < cell_count; i++) dlc_value_release(&b.results[i]);
+    for (int i = 0; i < cell_count; i++) dlc_value_release(&b->results[i]);
     if (signature->keep_count) dlc_keeps_settle(ctx, keeps, runs, status ? NULL : result);
-    if (ending && !is_deferred) dlc_handle_ended(ending);
+    return status;
+}
+
+static DLC_NOINLINE dlc_status call_typed(dlc_ctx *ctx, const terms *t, dlc_value *result) {
+    const dlc_signature *signature = dlc_context_of(ctx)->signature;
+    if (signature->is_releaser) DLC_TRY(check_released(ctx));
+    DLC_DECLARE_BINDING(b, signature);
+    dlc_status status = dlc_values_bind(ctx, &b, t->copy);
+    if (!status) {
+        dlc_handle *ending = surrendered(ctx);
+        bool is_deferred = ending && !b.slots[signature->visible[0]->slot].p;
+        status = carry_out(ctx, &b, t, is_deferred, result);
+        if (ending && !is_deferred) dlc_handle_ended(ending);
+    }
     dlc_binding_end(&b);
     return status;
 }
