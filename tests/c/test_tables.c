@@ -153,6 +153,7 @@ static void text_that_breaks_the_format_is_refused(dlc_ctx *ctx) {
         SIZE " derived=n\n",
         SIZE " inferred\nparam array y type=int8 dim=n write out\n",
         SIZE " inferred batch\nparam array x type=int8 dim=1 dim=n\n",
+        SIZE " inferred batch\nparam array x type=uint8 dim=n bytes\n",
         SIZE "\nparam array x type=int8 dim=(n\n",
         SIZE "\nparam array x type=int8 dim=n+\n",
         SIZE "\nparam array x type=int8 dim=float32(n)\n",

@@ -80,3 +80,22 @@ def test_sizes_in_bytes_are_checked(k):
         k.copy(to, np.zeros(2, "f4"))
     with pytest.raises(ValueError, match="overlaps"):
         k.copy(to, to.view("u1"))
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        "const void *p DLC_SHAPE(DLC_BATCH n, d), long n, long d",
+        "const void *p DLC_SHAPE(n, d), DLC_BATCH long n, long d",
+        "void *p DLC_SHAPE(n), const float *x DLC_SHAPE(DLC_BATCH n)",
+    ],
+)
+def test_an_input_in_bytes_has_no_batch(parameters):
+    with pytest.raises(dlcall.DeclarationError, match="give it an element type"):
+        dlcall.load("libc.so.6", declare=f"void getpid({parameters}, DLC_OUT float y[n]);")
+
+
+def test_what_dlcall_allocates_in_bytes_may_have_a_batch():
+    declare = "void memcpy(DLC_OUT void *to DLC_SHAPE(n), const char from[n], DLC_BATCH long n);"
+    x = np.arange(6, dtype="u1").reshape(2, 3)
+    assert dlcall.load("libc.so.6", declare=declare).memcpy(x).tolist() == x.tolist()

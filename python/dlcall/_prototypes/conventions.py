@@ -14,6 +14,10 @@ APPLIES = {
 }
 # Keys among a parameter's annotations, for what its changed type no longer shows.
 _BYTES, _UPDATED = "bytes", "updated"
+COUNTS_BYTES = (
+    "a void * takes contiguous memory, and its last dimension counts bytes, as in "
+    "DLC_SHAPE(size); for strides or DLC_BATCH, give it an element type"
+)
 _NOT_ON_SCALAR = ("DLC_SCRATCH", "DLC_SHAPE", "DLC_STRIDES", "DLC_KEEP")
 
 
@@ -64,10 +68,7 @@ def _as_array(parameter: Parameter, scope: Scope) -> Parameter:
     if parameter.element.kind != "void" or not parameter.shaped:
         return parameter
     if not parameter.axes or "DLC_STRIDES" in annotations or "DLC_BATCH" in parameter.axes[0]:
-        raise Refusal(
-            "a void * takes contiguous memory, and its last dimension counts bytes, as in "
-            "DLC_SHAPE(size); for strides or DLC_BATCH, give it an element type"
-        )
+        raise Refusal(COUNTS_BYTES)
     return parameter._replace(
         type=of("uint8"), annotations={**annotations, _BYTES: annotations["DLC_SHAPE"]}
     )

@@ -91,6 +91,7 @@ class _Binder:
         self.is_cuda = "DLC_CUDA" in function.annotations or function.is_kernel
         self.shapes = Shapes(function, scope)
         self.names, self.sizes = self.shapes.names, self.shapes.sizes
+        self.batches = [self.names[i] for i in self.shapes.batches]
 
     def bind(self) -> tuple[list[Slot], list[Slot], tuple[Condition, ...], Launch | None]:
         slots = []
@@ -131,12 +132,11 @@ class _Binder:
             type=derive("pointer", lane), promises=parameter.promises._replace(alignment=alignment)
         )
         slot = self._plain_slot(index, as_numbers, is_vector=True)._replace(lanes=vector.lanes)
-        batches = [self.names[i] for i in self.shapes.batches]
         element = parameter.element
         is_own = is_record(element) and element.name not in CUDA_VECTORS
         if is_own and records_of(self.scope).of(element).size:
             slot = _of_records(slot, element.name)
-        return with_lane_axis(slot, batches) if vector.lanes > 1 else slot
+        return with_lane_axis(slot, self.batches) if vector.lanes > 1 else slot
 
     def _records(self, index: int, parameter: Parameter) -> Slot:
         """An array of structs is one of bytes, with a last axis for those of each."""
@@ -185,6 +185,8 @@ class _Binder:
         slot = conventions.apply(access.apply(slot, left), left)
         for key in left:
             raise Refusal(f"{key} {_APPLIES[key]}")
+        if slot.has("bytes") and not slot.has("out") and slot.dims[0] in self.batches:
+            raise Refusal(conventions.COUNTS_BYTES)
         return slot
 
     def _check_optional_output(self, slot: Slot) -> None:

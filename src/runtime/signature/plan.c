@@ -7,6 +7,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/view.h"
 #include "runtime/signature/expression.h"
+#include "runtime/signature/link.h"
 
 typedef struct planner {
     dlc_ctx *ctx;
@@ -128,9 +129,12 @@ static dlc_status plan_multiple(planner *p, dlc_computation step, const dlc_para
 static dlc_status plan_axis(planner *p, dlc_param *param, int axis) {
     const dlc_param *size = dlc_signature_param(p->signature, param->axes[axis]);
     dlc_computation step = {.param = param, .what = DLC_COMPUTES_AXIS, .axis = axis};
-    if (size && (size->flags & (DLC_PARAM_INFERRED | DLC_PARAM_STRIDE)) == DLC_PARAM_INFERRED) {
+    if (size && dlc_is_inferred_size(size)) {
         param->array.axes[axis] = (uint16_t)size->slot;
         if (!(size->flags & DLC_PARAM_BATCH)) return plan_multiple(p, step, size);
+        /* Nothing would tell which of a tensor's axes are the batch's, and which count bytes. */
+        if ((param->flags & (DLC_PARAM_BYTES | DLC_PARAM_OUT)) == DLC_PARAM_BYTES)
+            return invalid(p, param, "counts bytes, so it cannot give a batch size");
         param->array.flags |= DLC_PARAM_BATCH;
         return axis == 0 ? DLC_OK : invalid(p, param, "has a batch size after its first axis");
     }
