@@ -36,14 +36,12 @@
 #include "values/to_python.h"
 #include "xla/xla_handler.h"
 
-static const char runtime_attribute[] = "__runtime__";
-
 /* The library that an owner was loaded with. NULL, with no exception, if it has none. */
 static dlc_library *library_of(PyObject *owner) {
     /* Not through the class, whose hooks may load functions. */
     PyObject *dict = owner == Py_None ? NULL : PyObject_GenericGetDict(owner, NULL);
-    PyObject *capsule = dict ? PyDict_GetItemString(dict, runtime_attribute) : NULL;
-    dlc_library *library = capsule ? PyCapsule_GetPointer(capsule, runtime_attribute) : NULL;
+    PyObject *capsule = dict ? PyDict_GetItemString(dict, PY_RUNTIME_ATTRIBUTE) : NULL;
+    dlc_library *library = capsule ? PyCapsule_GetPointer(capsule, PY_RUNTIME_ATTRIBUTE) : NULL;
     Py_XDECREF(dict);
     PyErr_Clear();
     return library;
@@ -51,8 +49,8 @@ static dlc_library *library_of(PyObject *owner) {
 
 static int give_library(PyObject *owner, dlc_library *library) {
     if (owner == Py_None) return 0;
-    PyObject *capsule = PyCapsule_New(library, runtime_attribute, NULL);
-    int status = capsule ? PyObject_SetAttrString(owner, runtime_attribute, capsule) : -1;
+    PyObject *capsule = PyCapsule_New(library, PY_RUNTIME_ATTRIBUTE, NULL);
+    int status = capsule ? PyObject_SetAttrString(owner, PY_RUNTIME_ATTRIBUTE, capsule) : -1;
     Py_XDECREF(capsule);
     return status;
 }

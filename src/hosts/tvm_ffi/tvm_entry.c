@@ -27,8 +27,7 @@ static DLC_COLD dlc_library *prepare(dlc_ctx *ctx, const dlc_library_table *tabl
                                     __ATOMIC_ACQUIRE)) {
         return library;
     }
-    dlc_arena_free(&library->arena);
-    free(library);
+    dlc_library_free(library);
     return first;
 }
 

@@ -81,8 +81,7 @@ dlc_status dlc_tvm_library_make(dlc_ctx *ctx, void *object, const char *text, si
     *library = (dlc_library *)made;
     if (!made) return dlc_no_memory(ctx);
     if (fill(ctx, made, object, text, size) == DLC_OK) return DLC_OK;
-    dlc_arena_free(&made->base.arena);
-    free(made);
+    dlc_library_free(&made->base);
     *library = NULL;
     return DLC_ERROR;
 }

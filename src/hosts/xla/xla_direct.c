@@ -53,7 +53,7 @@ DLC_INLINE dlc_value read_number(void *state, int position) {
     return dlc_xla_holds_number(buffer) ? dlc_xla_number_of(buffer, buffer->data) : dlc_none();
 }
 
-/* A function that takes a dlc_tensor is left to the general path. */
+/* Never reached: bind_any_array declines a dlc_tensor, so that no code for one is compiled in. */
 DLC_INLINE dlc_tensor *describe(void *state, const dlc_array_rule *rule, const dlc_view *view) {
     (void)state, (void)rule, (void)view;
     return NULL;
@@ -146,8 +146,7 @@ bool dlc_xla_call_directly(const xla_frame *frame, const xla_site *site, xla_err
     const dlc_binding b = {signature, slots, batches, spans, patterns, NULL, &tally};
     if (!binds(&b, &c)) return false;
     *error = NULL;
-    bool may_split = signature->rows && tally.elements >= 2 * DLC_ELEMENTS_PER_THREAD;
-    if (signature->short_thunk && !may_split) {
+    if (signature->short_thunk && !dlc_may_split(signature, tally.elements)) {
         signature->short_thunk(slots[0], slots[1], slots[2], slots[3], slots[4], slots[5]);
     } else {
         *error = run(frame, export, signature, slots);

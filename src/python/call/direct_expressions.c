@@ -32,14 +32,14 @@ DLC_INLINE PyObject *operate(const py_step *step, py_direct_call *call, PyObject
 #define COMPARISONS(each)                                                                          \
     each(LESS) each(AT_MOST) each(GREATER) each(AT_LEAST) each(EQUAL) each(UNEQUAL)
 
-#define DEFINE_FORM(name, operation, form)                                                         \
+#define DEFINE_OPERATION(name, operation, form)                                                    \
     static PY_DEFINE_STEP(name) { return operate(step, call, objects, DLC_OPERATION_##operation, form); }
 #define DEFINE_VALUES(name)                                                                        \
-    DEFINE_FORM(by_slot_##name, name, BY_SLOT)                                                     \
-    DEFINE_FORM(by_constant_##name, name, BY_CONSTANT)
+    DEFINE_OPERATION(by_slot_##name, name, BY_SLOT)                                                \
+    DEFINE_OPERATION(by_constant_##name, name, BY_CONSTANT)
 #define DEFINE_CONDITIONS(name)                                                                    \
-    DEFINE_FORM(require_slot_##name, name, AS_CONDITION | BY_SLOT)                                 \
-    DEFINE_FORM(require_constant_##name, name, AS_CONDITION | BY_CONSTANT)
+    DEFINE_OPERATION(require_slot_##name, name, AS_CONDITION | BY_SLOT)                            \
+    DEFINE_OPERATION(require_constant_##name, name, AS_CONDITION | BY_CONSTANT)
 
 ARITHMETIC(DEFINE_VALUES)
 COMPARISONS(DEFINE_VALUES)

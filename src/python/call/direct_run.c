@@ -93,7 +93,7 @@ static DLC_NOINLINE PyObject *run_with_context(py_direct_call *call, PyObject *c
 }
 
 DLC_INLINE bool is_worth_splitting(const py_direct_call *call) {
-    return call->signature->rows && call->tally.elements >= 2 * DLC_ELEMENTS_PER_THREAD;
+    return dlc_may_split(call->signature, call->tally.elements);
 }
 
 static DLC_NOINLINE PyObject *run_split(py_direct_call *call, PyObject *const *objects) {

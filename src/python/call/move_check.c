@@ -115,7 +115,7 @@ dlc_status py_move_check_listed(dlc_ctx *ctx, py_listed_call *call) {
 /* A callback may have saved a tensor for backward, which the kernel then went on writing. */
 static dlc_status record_writes_again(dlc_ctx *ctx, py_frame *frame) {
     const dlc_context *context = &frame->context;
-    /* The plain path records its writes before it has listed any tensor. */
+    /* The direct path records its writes before it has listed any tensor. */
     for (int i = 0; context->signature && i < context->signature->array_count; i++) {
         const dlc_array_rule *rule = &context->signature->arrays[i];
         const dlc_value *value = &context->args[rule->position];

@@ -149,14 +149,9 @@ static PyObject *list_outputs(dlc_ctx *ctx, const dlc_binding *b) {
     const dlc_signature *signature = b->signature;
     PyObject *outputs =
         PyTuple_New(signature->array_count + signature->scratch_count - signature->input_count);
-    for (Py_ssize_t i = 0; outputs && i < PyTuple_GET_SIZE(outputs); i++) {
-        PyObject *output = describe_output(ctx, b, &signature->arrays[signature->input_count + i]);
-        if (output) {
-            PyTuple_SET_ITEM(outputs, i, output);
-        } else {
-            Py_CLEAR(outputs);
-        }
-    }
+    for (Py_ssize_t i = 0; outputs && i < PyTuple_GET_SIZE(outputs); i++)
+        py_tuple_put(&outputs, i,
+                     describe_output(ctx, b, &signature->arrays[signature->input_count + i]));
     return outputs;
 }
 

@@ -160,11 +160,9 @@ static PyObject *restate_results(const record_call *c, const dlc_signature *sign
     if (count == 1) return restate_result(c, signature->results[0], result);
     if (!PyTuple_CheckExact(result) || PyTuple_GET_SIZE(result) != count) return Py_NewRef(result);
     PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t i = 0; tuple && i < count; i++) {
-        PyObject *item = restate_result(c, signature->results[i], PyTuple_GET_ITEM(result, i));
-        PyTuple_SET_ITEM(tuple, i, item);
-        if (!item) Py_CLEAR(tuple);
-    }
+    for (Py_ssize_t i = 0; tuple && i < count; i++)
+        py_tuple_put(&tuple, i,
+                     restate_result(c, signature->results[i], PyTuple_GET_ITEM(result, i)));
     return tuple;
 }
 

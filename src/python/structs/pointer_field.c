@@ -32,11 +32,7 @@ PyObject *py_text_encode(PyObject *object) {
 static PyObject *load_struct(const dlc_field *field, dlc_handle *handle, void *pointer,
                              PyObject *keep) {
     dlc_handle *known = dlc_handle_find(field->type, pointer);
-    if (known) {
-        PyObject *wrapper = py_handle_of(known);
-        dlc_node_let_go(&known->node);
-        return wrapper;
-    }
+    if (known) return py_handle_take_held(known);
     PyObject *keeper = keep ? PyTuple_GET_ITEM(keep, PY_KEEP_KEEPER) : NULL;
     dlc_view_of of = {handle, false, field->is_const};
     if (keeper && py_is_handle(keeper)) {

@@ -6,6 +6,7 @@
 
 #include "runtime/base/error.h"
 #include "support/exception.h"
+#include "support/names.h"
 #include "support/traits.h"
 #include "values/classify.h"
 #include "values/handle_type.h"
@@ -23,15 +24,17 @@ static PyObject *element_format(const dlc_field *field) {
     return PyUnicode_FromString(dlc_dtype_name(field->dtype).text);
 }
 
+PyObject *py_field_shape(const dlc_field *field, int rank) {
+    PyObject *shape = PyTuple_New(rank);
+    for (int axis = 0; shape && axis < rank; axis++)
+        py_tuple_put(&shape, axis, PyLong_FromUnsignedLong(field->shape[axis]));
+    return shape;
+}
+
 static PyObject *format_of(const dlc_field *field) {
     int rank = field->rank - (field->kind == DLC_FIELD_NUMBER && field->is_char && field->rank);
     if (!rank) return element_format(field);
-    PyObject *shape = PyTuple_New(rank);
-    for (int axis = 0; shape && axis < rank; axis++) {
-        PyObject *length = PyLong_FromUnsignedLong(field->shape[axis]);
-        PyTuple_SET_ITEM(shape, axis, length);
-        if (!length) Py_CLEAR(shape);
-    }
+    PyObject *shape = py_field_shape(field, rank);
     return shape ? Py_BuildValue("NN", element_format(field), shape) : NULL;
 }
 

@@ -6,6 +6,9 @@
 
 #include "runtime/signature/library.h"
 
+/* A tuple of the lengths of its first `rank` axes. */
+PyObject *py_field_shape(const dlc_field *field, int rank);
+
 /* Borrowed, and lasts for good. It imports NumPy. The type has a record. */
 PyObject *py_record_dtype(dlc_handle_type *type);
 

@@ -2,6 +2,7 @@
 
 #include "runtime/signature/record_table.h"
 #include "runtime/value/struct_handle.h"
+#include "structs/records.h"
 #include "values/handle_type.h"
 
 /* ---- Pickles -------------------------------------------------------------------------------- */
@@ -47,12 +48,7 @@ PyObject *py_struct_set_state(PyObject *self, PyObject *state) {
 /* ---- Members -------------------------------------------------------------------------------- */
 
 static PyObject *describe_field(const dlc_field *field) {
-    PyObject *shape = PyTuple_New(field->rank);
-    for (int axis = 0; shape && axis < field->rank; axis++) {
-        PyObject *length = PyLong_FromUnsignedLong(field->shape[axis]);
-        PyTuple_SET_ITEM(shape, axis, length);
-        if (!length) Py_CLEAR(shape);
-    }
+    PyObject *shape = py_field_shape(field, field->rank);
     return Py_BuildValue(
         "{ss ss ss sN sI si sN sN}", "name", field->name, "kind", dlc_field_kinds[field->kind],
         "type", field->type_name, "shape", shape, "offset", field->offset, "width", field->width,

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "runtime/base/error.h"
+#include "runtime/os/shared_object.h"
 
 /* FFI_DEFAULT_ABI of <ffitarget.h>. libffi refuses a number that it does not know. */
 #if defined(__x86_64__)
@@ -67,12 +68,6 @@ void *py_ffi_function_new(void *cif, py_ffi_handler *handler, void *state) {
 
 /* ---- Finding it ----------------------------------------------------------------------------- */
 
-static bool find_function(void *object, const char *name, void *field) {
-    void *address = dlsym(object, name);
-    memcpy(field, (const void *)&address, sizeof address);
-    return address != NULL;
-}
-
 static bool find_symbols(void *object, libffi *ffi) {
     static const char *const names[TYPE_COUNT] = {"void",  "pointer", "float",  "double",
                                                   "sint8", "sint16",  "sint32", "sint64",
@@ -83,9 +78,9 @@ static bool find_symbols(void *object, libffi *ffi) {
         ffi->types[i] = dlsym(object, name);
         if (!ffi->types[i]) return false;
     }
-    return find_function(object, "ffi_prep_cif", (void *)&ffi->prep_cif) &&
-           find_function(object, "ffi_closure_alloc", (void *)&ffi->closure_alloc) &&
-           find_function(object, "ffi_prep_closure_loc", (void *)&ffi->prep_closure_loc);
+    return dlc_shared_object_import(object, "ffi_prep_cif", (void *)&ffi->prep_cif) &&
+           dlc_shared_object_import(object, "ffi_closure_alloc", (void *)&ffi->closure_alloc) &&
+           dlc_shared_object_import(object, "ffi_prep_closure_loc", (void *)&ffi->prep_closure_loc);
 }
 
 static void weigh(void *cif, void *result, void **args, void *state) {

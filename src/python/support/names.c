@@ -25,14 +25,8 @@ PyObject *py_module_call(const char *module, const char *function, PyObject *arg
 
 PyObject *py_sizes_tuple(const int64_t *sizes, int32_t count) {
     PyObject *tuple = PyTuple_New(count);
-    for (int32_t i = 0; tuple && i < count; i++) {
-        PyObject *size = PyLong_FromLongLong(sizes[i]);
-        if (size) {
-            PyTuple_SET_ITEM(tuple, i, size);
-        } else {
-            Py_CLEAR(tuple);
-        }
-    }
+    for (int32_t i = 0; tuple && i < count; i++)
+        py_tuple_put(&tuple, i, PyLong_FromLongLong(sizes[i]));
     return tuple;
 }
 

@@ -133,7 +133,7 @@ dlc_status py_numpy_read(dlc_ctx *ctx, PyObject *object, int traits, py_reading 
     return dlc_tensor_check(ctx, &reading->tensor, reading->flags);
 }
 
-/* It does so for any array that has a weak reference, even with refcheck=False. */
+/* NumPy resizes no array that has a weak reference, even with refcheck=False. */
 PyObject *py_numpy_pin(PyObject *object) {
     for (PyObject *base = object; base && PyObject_TypeCheck(base, py_numpy_type);
          base = ((PyArrayObject_fields *)base)->base)

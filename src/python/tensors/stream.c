@@ -228,7 +228,7 @@ static dlc_status make_ready(dlc_ctx *ctx, const py_frame *frame, py_tensor_argu
                 !(tensor->traits & PY_IS_TENSOR));
 }
 
-/* Only the second pass tells where torch's tensors lie. The tuned path lists none, and knows. */
+/* Only the second pass tells where torch's tensors lie. The direct path lists none, and knows. */
 static void discount_host_tensors(py_frame *frame) {
     if (!frame->has_torch || !frame->tensors) return;
     const py_tensor_argument *tensor = frame->tensors;

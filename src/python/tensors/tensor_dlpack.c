@@ -101,7 +101,7 @@ static dlc_status adapt(dlc_ctx *ctx, dlc_tensor_object *source, dlc_device devi
     dlc_tensor_object moved = *source;
     moved.tensor.device = device;
     moved.flags = dlc_tensor_export_flags(ctx, source);
-    bool same = device.type == source->tensor.device.type && device.id == source->tensor.device.id;
+    bool same = dlc_device_equal(device, source->tensor.device);
     if (!same && !(device.type == DLC_DEVICE_CPU && device.id == 0 &&
                    dlc_device_is_cpu_readable(source->tensor.device))) {
         return dlc_refuse(ctx, "BufferError", "is on %s and cannot be exported to %s",

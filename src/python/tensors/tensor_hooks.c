@@ -143,17 +143,6 @@ static bool is_shared(dlc_ctx *ctx, const dlc_tensor_object *object) {
     return shared != 0;
 }
 
-/* NumPy resizes no array that has a weak reference, even with refcheck=False. */
-static dlc_status pin_numpy(dlc_ctx *ctx, PyObject *array, dlc_value *result) {
-    PyObject *base = array;
-    while (base && PyObject_TypeCheck(base, py_numpy_type)) {
-        array = base;
-        base = ((PyArrayObject_fields *)array)->base;
-    }
-    PyObject *reference = PyWeakref_NewRef(array, NULL);
-    return reference ? dlc_opaque_make(ctx, reference, py_drop, "", result) : py_capture(ctx);
-}
-
 /* A buffer is pinned by its export. Pinning a tensor of torch would be for good. */
 static dlc_status pin(dlc_ctx *ctx, const dlc_tensor_object *kept, dlc_value *result,
                       bool *may_move) {
@@ -162,7 +151,9 @@ static dlc_status pin(dlc_ctx *ctx, const dlc_tensor_object *kept, dlc_value *re
     if (!argument || !(argument->traits & PY_IS_NUMPY)) return DLC_OK;
     py_entry entry;
     DLC_TRY(py_enter(ctx, &entry));
-    dlc_status status = pin_numpy(ctx, argument->object, result);
+    PyObject *reference = py_numpy_pin(argument->object);
+    dlc_status status =
+        reference ? dlc_opaque_make(ctx, reference, py_drop, "", result) : py_capture(ctx);
     py_leave(&entry);
     return status;
 }

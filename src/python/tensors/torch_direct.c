@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include "runtime/os/shared_object.h"
 #include "tensors/torch_api.h"
 
 struct py_torch_direct py_torch_direct;
@@ -73,14 +74,8 @@ PyObject *py_torch_direct_empty(const dlc_tensor *like) {
 
 /* ---- For the calibration -------------------------------------------------------------------- */
 
-static bool find_in(void *library, const char *symbol, void *function) {
-    void *address = dlsym(library, symbol);
-    memcpy(function, (const void *)&address, sizeof address);
-    return address != NULL;
-}
-
 static bool find(const char *symbol, void *function) {
-    if (find_in(py_torch_direct.library, symbol, function)) return true;
+    if (dlc_shared_object_import(py_torch_direct.library, symbol, function)) return true;
     PyErr_Format(PyExc_LookupError, "libc10 does not export %s", symbol);
     return false;
 }
@@ -88,13 +83,14 @@ static bool find(const char *symbol, void *function) {
 static bool find_allocator(void *library) {
     /* The first takes the tensor over, which saves counting references; both take its address. */
     return library &&
-           find_in(library, "aoti_torch_empty_strided", (void *)&py_torch_direct.empty_strided) &&
-           find_in(library, "aoti_torch_delete_tensor_object",
-                   (void *)&py_torch_direct.delete_tensor) &&
-           (find_in(library, "_Z16THPVariable_WrapON2at10TensorBaseE",
-                    (void *)&py_torch_direct.wrap) ||
-            find_in(library, "_Z16THPVariable_WrapRKN2at10TensorBaseE",
-                    (void *)&py_torch_direct.wrap));
+           dlc_shared_object_import(library, "aoti_torch_empty_strided",
+                                    (void *)&py_torch_direct.empty_strided) &&
+           dlc_shared_object_import(library, "aoti_torch_delete_tensor_object",
+                                    (void *)&py_torch_direct.delete_tensor) &&
+           (dlc_shared_object_import(library, "_Z16THPVariable_WrapON2at10TensorBaseE",
+                                     (void *)&py_torch_direct.wrap) ||
+            dlc_shared_object_import(library, "_Z16THPVariable_WrapRKN2at10TensorBaseE",
+                                     (void *)&py_torch_direct.wrap));
 }
 
 PyObject *py_torch_direct_try_empty(PyObject *module, PyObject *path) {

@@ -4,7 +4,6 @@
 #include "call/function_type.h"
 #include "call/profiler.h"
 #include "runtime/base/error.h"
-#include "runtime/os/shared_object.h"
 #include "support/exception.h"
 #include "tvm_bridge/tvm_connect.h"
 #include "tvm_bridge/tvm_direct.h"
@@ -13,6 +12,7 @@
 #include "tvm_ffi/tvm_runtime.h"
 #include "tvm_ffi/tvm_symbols.h"
 #include "values/function_wrapper.h"
+#include "values/symbols.h"
 
 static PyObject *connect_runtime(PyObject *module, PyObject *args) {
     (void)module;
@@ -24,19 +24,10 @@ static PyObject *connect_runtime(PyObject *module, PyObject *args) {
     return PyBool_FromLong(dlc_tvm_runtime_get() != NULL);
 }
 
-static void *open_object(const char *path) {
-    dlc_context context;
-    void *object = NULL;
-    dlc_ctx *ctx = dlc_context_start(&context, dlc_runtime());
-    if (dlc_shared_object_open(ctx, path, &object) == DLC_OK) return object;
-    dlc_error_prepend(ctx, "cannot load %s: ", path);
-    return py_raise(ctx);
-}
-
 static PyObject *symbols(PyObject *module, PyObject *args) {
     (void)module;
     const char *path = NULL;
-    void *object = PyArg_ParseTuple(args, "y", &path) ? open_object(path) : NULL;
+    void *object = PyArg_ParseTuple(args, "y", &path) ? py_open_or_raise(path) : NULL;
     PyObject *found = object ? PyDict_New() : NULL;
     dlc_tvm_symbols table = found ? dlc_tvm_symbols_of(object) : (dlc_tvm_symbols){0};
     for (size_t i = 0; found && i < table.count; i++) {
@@ -65,7 +56,7 @@ static PyObject *load(PyObject *module, PyObject *args) {
     Py_ssize_t size = 0;
     PyObject *owner = NULL;
     if (!PyArg_ParseTuple(args, "yy#O", &path, &text, &size, &owner)) return NULL;
-    void *object = open_object(path);
+    void *object = py_open_or_raise(path);
     if (!object) return NULL;
     dlc_context context;
     dlc_ctx *ctx = dlc_context_start(&context, dlc_runtime());

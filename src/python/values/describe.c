@@ -6,19 +6,12 @@
 #include "runtime/signature/callback_type.h"
 #include "runtime/signature/conditions.h"
 #include "runtime/signature/conventions.h"
+#include "support/names.h"
 #include "values/to_python.h"
 
 PyObject *py_describe_text(const char *text) {
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace")
                 : Py_NewRef(Py_None);
-}
-
-void py_describe_put(PyObject **tuple, Py_ssize_t index, PyObject *item) {
-    if (item) {
-        PyTuple_SET_ITEM(*tuple, index, item);
-    } else {
-        Py_CLEAR(*tuple);
-    }
 }
 
 /* ---- Expressions ---------------------------------------------------------------------------- */
@@ -36,9 +29,9 @@ static PyObject *tree_of(const dlc_signature *signature, const dlc_expression *n
     size_t count = 0;
     while (count < DLC_LENGTH(node->operands) && node->operands[count]) count++;
     PyObject *tree = PyTuple_New((Py_ssize_t)count + 1);
-    if (tree) py_describe_put(&tree, 0, py_describe_text(spelling));
+    if (tree) py_tuple_put(&tree, 0, py_describe_text(spelling));
     for (size_t i = 0; tree && i < count; i++)
-        py_describe_put(&tree, (Py_ssize_t)i + 1, tree_of(signature, node->operands[i]));
+        py_tuple_put(&tree, (Py_ssize_t)i + 1, tree_of(signature, node->operands[i]));
     return tree;
 }
 
@@ -57,7 +50,7 @@ static PyObject *trees_of(const dlc_signature *signature, const char *const *tex
     PyObject *trees = PyTuple_New(count);
     for (int i = 0; trees && i < count; i++) {
         bool has_tree = (wanted >> i & 1) && strcmp(texts[i], "*") != 0;
-        py_describe_put(&trees, i, has_tree ? parsed(signature, texts[i]) : Py_NewRef(Py_None));
+        py_tuple_put(&trees, i, has_tree ? parsed(signature, texts[i]) : Py_NewRef(Py_None));
     }
     return trees;
 }
@@ -83,7 +76,7 @@ static PyObject *constant_of(const dlc_signature *signature, const dlc_param *pa
 
 static PyObject *texts_of(const char *const *texts, int count) {
     PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) py_describe_put(&tuple, i, py_describe_text(texts[i]));
+    for (int i = 0; tuple && i < count; i++) py_tuple_put(&tuple, i, py_describe_text(texts[i]));
     return tuple;
 }
 
@@ -152,7 +145,7 @@ static PyObject *describe_param(const dlc_signature *signature, const dlc_param 
 static PyObject *describe_params(const dlc_signature *signature) {
     PyObject *params = PyTuple_New(signature->param_count);
     for (int i = 0; params && i < signature->param_count; i++)
-        py_describe_put(&params, i, describe_param(signature, &signature->params[i]));
+        py_tuple_put(&params, i, describe_param(signature, &signature->params[i]));
     return params;
 }
 
@@ -161,8 +154,8 @@ static PyObject *describe_conditions(const dlc_signature *signature) {
     for (int i = 0; conditions && i < signature->condition_count; i++) {
         const dlc_condition *condition = &signature->conditions[i];
         PyObject *tree = tree_of(signature, condition->expression);
-        py_describe_put(&conditions, i,
-                        tree ? Py_BuildValue("NN", py_describe_text(condition->text), tree) : NULL);
+        py_tuple_put(&conditions, i,
+                     tree ? Py_BuildValue("NN", py_describe_text(condition->text), tree) : NULL);
     }
     return conditions;
 }
@@ -198,6 +191,6 @@ static PyObject *describe_signature(const dlc_signature *signature) {
 PyObject *py_export_describe(const dlc_export *export) {
     PyObject *overloads = PyTuple_New(export->overload_count);
     for (int i = 0; overloads && i < export->overload_count; i++)
-        py_describe_put(&overloads, i, describe_signature(&export->overloads[i]));
+        py_tuple_put(&overloads, i, describe_signature(&export->overloads[i]));
     return overloads;
 }

@@ -11,7 +11,5 @@ PyObject *py_export_describe(const dlc_export *export);
 
 /* None for NULL. */
 PyObject *py_describe_text(const char *text);
-/* Takes over `item`. Clears the tuple if that is NULL. */
-void py_describe_put(PyObject **tuple, Py_ssize_t index, PyObject *item);
 
 #endif

@@ -5,6 +5,7 @@
 #include "runtime/signature/rows.h"
 #include "runtime/signature/table.h"
 #include "support/exception.h"
+#include "support/names.h"
 #include "values/describe.h"
 #include "values/function_wrapper.h"
 
@@ -42,7 +43,7 @@ static PyObject *describe_link(const dlc_signature *forward, const dlc_served *s
         Py_RETURN_NONE;
     PyObject *matches = PyTuple_New(link.count);
     for (int i = 0; matches && i < link.count; i++)
-        py_describe_put(&matches, i, describe_match(forward, &link.matches[i]));
+        py_tuple_put(&matches, i, describe_match(forward, &link.matches[i]));
     if (!matches) return NULL;
     return Py_BuildValue("{sN sn sN sN}", "function",
                          py_function_of((dlc_function *)&served->export->function), "overload",
@@ -53,7 +54,7 @@ static PyObject *describe_link(const dlc_signature *forward, const dlc_served *s
 static int add_links(PyObject *all, dlc_export *export, const dlc_served *served) {
     PyObject *links = PyTuple_New(export->overload_count);
     for (int i = 0; links && i < export->overload_count; i++)
-        py_describe_put(&links, i, describe_link(&export->overloads[i], &served[i]));
+        py_tuple_put(&links, i, describe_link(&export->overloads[i], &served[i]));
     PyObject *function = links ? py_function_of(&export->function) : NULL;
     int status = function ? PyDict_SetItem(all, function, links) : -1;
     Py_XDECREF(function);
@@ -102,9 +103,9 @@ static PyObject *describe_misfits(dlc_ctx *ctx, const dlc_library *library, cons
         const dlc_signature *forward = &flaw->forwards->overloads[i];
         dlc_link link;
         (void)dlc_backward_link(ctx, forward, flaw->subject, &link);
-        py_describe_put(&misfits, i,
-                        Py_BuildValue("nN", index_of(library, forward),
-                                      py_describe_text(dlc_error_message(ctx))));
+        py_tuple_put(&misfits, i,
+                     Py_BuildValue("nN", index_of(library, forward),
+                                   py_describe_text(dlc_error_message(ctx))));
     }
     return misfits;
 }

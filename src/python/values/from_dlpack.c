@@ -49,8 +49,6 @@ static int read_request(PyObject *const *values, PyObject *keywords, request *as
     return 0;
 }
 
-static bool are_same(dlc_device a, dlc_device b) { return a.type == b.type && a.id == b.id; }
-
 /* Only its producer can copy a tensor on a device, or move it. */
 static dlc_status ask_producer(dlc_ctx *ctx, PyObject *object, dlc_device from,
                                const request *asked, dlc_value *result) {
@@ -62,7 +60,7 @@ static dlc_status ask_producer(dlc_ctx *ctx, PyObject *object, dlc_device from,
     }
     DLC_TRY(py_dlpack_import_to(ctx, object, to, asked->copy, result));
     dlc_device given = dlc_tensor_object_of(result)->tensor.device;
-    if (are_same(given, to)) return py_stream_guard(ctx, object, 0, result);
+    if (dlc_device_equal(given, to)) return py_stream_guard(ctx, object, 0, result);
     dlc_value_release(result);
     return dlc_refuse(ctx, "BufferError", "was exported on %s, not on %s",
                       dlc_device_name(given).text, dlc_device_name(to).text);
@@ -73,7 +71,7 @@ static dlc_status adapt(dlc_ctx *ctx, PyObject *object, const request *asked, dl
     dlc_value view = *value;
     const dlc_tensor_object *tensor = dlc_tensor_object_of(&view);
     dlc_device device = tensor->tensor.device;
-    bool moves = asked->has_device && !are_same(asked->device, device);
+    bool moves = asked->has_device && !dlc_device_equal(asked->device, device);
     if (!moves && asked->copy != Py_True) return DLC_OK;
     dlc_status status = DLC_OK;
     if (moves || device.type != DLC_DEVICE_CPU) {

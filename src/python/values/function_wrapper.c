@@ -3,6 +3,7 @@
 #include "runtime/base/error.h"
 #include "runtime/call/invoke.h"
 #include "support/gil.h"
+#include "support/names.h"
 #include "support/peer.h"
 
 struct py_function_code py_function_code;
@@ -27,14 +28,8 @@ dlc_status py_callback_new(dlc_ctx *ctx, PyObject *callable, PyTypeObject *tenso
 
 static PyObject *intern_keywords(const dlc_signature *signature) {
     PyObject *keywords = PyTuple_New(signature->visible_count);
-    for (int i = 0; keywords && i < signature->visible_count; i++) {
-        PyObject *name = PyUnicode_InternFromString(signature->visible[i]->name);
-        if (name) {
-            PyTuple_SET_ITEM(keywords, i, name);
-        } else {
-            Py_CLEAR(keywords);
-        }
-    }
+    for (int i = 0; keywords && i < signature->visible_count; i++)
+        py_tuple_put(&keywords, i, PyUnicode_InternFromString(signature->visible[i]->name));
     return keywords;
 }
 

@@ -31,6 +31,12 @@ PyObject *py_handle_take(dlc_value *value) {
     return wrapper;
 }
 
+PyObject *py_handle_take_held(dlc_handle *handle) {
+    PyObject *wrapper = py_handle_of(handle);
+    dlc_node_let_go(&handle->node);
+    return wrapper;
+}
+
 void py_handle_track(dlc_handle *handle) {
     PyObject *wrapper = py_peer_get(&handle->peer);
     if (wrapper && !PyObject_GC_IsTracked(wrapper)) PyObject_GC_Track(wrapper);

@@ -43,6 +43,8 @@ DLC_INLINE py_struct_class *py_struct_class_of(dlc_handle_type *type) {
 PyObject *py_handle_of(dlc_handle *handle);
 /* The same for an owned value, which it takes over. */
 PyObject *py_handle_take(dlc_value *value);
+/* The same for a handle that dlc_handle_find gave. */
+PyObject *py_handle_take_held(dlc_handle *handle);
 
 /* Keeps it from being freed until dlc_handle_leave. -1 with a ValueError if it has been. */
 int py_handle_enter(dlc_handle *handle);

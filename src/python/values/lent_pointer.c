@@ -30,9 +30,7 @@ static void dealloc(PyObject *object) {
 }
 
 static bool has_plain_items(const dlc_param *param) {
-    dlc_dtype dtype = param->dtype;
-    bool is_real = dtype.code == DLC_DTYPE_FLOAT && (dtype.bits == 32 || dtype.bits == 64);
-    return !dtype.bits || is_real || dlc_is_integer_type(dtype);
+    return !param->dtype.bits || dlc_is_element_type(param->dtype);
 }
 
 /* NULL with an exception if there is no such place. */

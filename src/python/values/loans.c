@@ -89,11 +89,7 @@ static PyObject *lend(dlc_ctx *ctx, py_loans **loans, const dlc_param *param, dl
 
 static PyObject *lend_handle(py_loans **loans, const dlc_param *param, void *pointer) {
     dlc_handle *known = dlc_handle_find(param->handle_type, pointer);
-    if (known) {
-        PyObject *wrapper = py_handle_of(known);
-        dlc_node_let_go(&known->node);
-        return wrapper;
-    }
+    if (known) return py_handle_take_held(known);
     dlc_context context;
     dlc_ctx *ctx = dlc_context_start(&context, dlc_runtime());
     dlc_value value;
@@ -113,14 +109,8 @@ PyObject *py_loan_item(py_loans **loans, const dlc_param *param, const void *pla
 
 static PyObject *lend_items(py_loans **loans, const dlc_param *param, void **items, int64_t count) {
     PyObject *tuple = PyTuple_New(count);
-    for (int64_t i = 0; tuple && i < count; i++) {
-        PyObject *item = py_loan_item(loans, param, (const void *)&items[i]);
-        if (item) {
-            PyTuple_SET_ITEM(tuple, i, item);
-        } else {
-            Py_CLEAR(tuple);
-        }
-    }
+    for (int64_t i = 0; tuple && i < count; i++)
+        py_tuple_put(&tuple, i, py_loan_item(loans, param, (const void *)&items[i]));
     return tuple;
 }
 

@@ -9,17 +9,20 @@
 
 static const char capsule_name[] = "dlcall shared object";
 
-PyObject *py_open_shared_object(PyObject *module, PyObject *args) {
-    (void)module;
-    const char *path = NULL;
-    if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
+void *py_open_or_raise(const char *path) {
     dlc_context context;
     dlc_ctx *ctx = dlc_context_start(&context, dlc_runtime());
     void *object = NULL;
-    if (dlc_shared_object_open(ctx, path, &object)) {
-        (void)dlc_locate(ctx, "cannot load %s: ", path);
-        return py_raise(ctx);
-    }
+    if (dlc_shared_object_open(ctx, path, &object) == DLC_OK) return object;
+    dlc_error_prepend(ctx, "cannot load %s: ", path);
+    return py_raise(ctx);
+}
+
+PyObject *py_open_shared_object(PyObject *module, PyObject *args) {
+    (void)module;
+    const char *path = NULL;
+    void *object = PyArg_ParseTuple(args, "y", &path) ? py_open_or_raise(path) : NULL;
+    if (!object) return NULL;
     const char *found = strchr(path, '/') ? path : dlc_shared_object_path(object);
     return Py_BuildValue("Ny", PyCapsule_New(object, capsule_name, NULL), found);
 }
@@ -61,7 +64,7 @@ PyObject *py_variable(PyObject *module, PyObject *args) {
     const char *name = NULL;
     int is_const = 0;
     if (!PyArg_ParseTuple(args, "Oysp", &runtime, &symbol, &name, &is_const)) return NULL;
-    const dlc_library *library = PyCapsule_GetPointer(runtime, "__runtime__");
+    const dlc_library *library = PyCapsule_GetPointer(runtime, PY_RUNTIME_ATTRIBUTE);
     if (!library) return NULL;
     dlc_context context;
     dlc_ctx *ctx = dlc_context_start(&context, dlc_runtime());

@@ -4,6 +4,12 @@
 
 #include "support/compat.h"
 
+/* The attribute, and the capsule, in which a Library holds its dlc_library. */
+#define PY_RUNTIME_ATTRIBUTE "__runtime__"
+
+/* dlc_shared_object_open. NULL with a LoadError. */
+void *py_open_or_raise(const char *path);
+
 /* The open object, and the path of its file. */
 PyObject *py_open_shared_object(PyObject *module, PyObject *args);
 /* The path of a library that the process has already, by any name, and else None. */

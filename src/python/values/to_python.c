@@ -136,14 +136,8 @@ static PyObject *from_array(dlc_ctx *ctx, const dlc_sequence *array, py_target t
     if (array->is_complex)
         return PyComplex_FromDoubles(array->values[0].as.f, array->values[1].as.f);
     PyObject *tuple = PyTuple_New(array->value_count);
-    for (int64_t i = 0; tuple && i < array->value_count; i++) {
-        PyObject *item = convert(ctx, &array->values[i], target, made);
-        if (item) {
-            PyTuple_SET_ITEM(tuple, i, item);
-        } else {
-            Py_CLEAR(tuple);
-        }
-    }
+    for (int64_t i = 0; tuple && i < array->value_count; i++)
+        py_tuple_put(&tuple, i, convert(ctx, &array->values[i], target, made));
     return tuple;
 }
 
@@ -166,7 +160,7 @@ static PyObject *from_map(dlc_ctx *ctx, const dlc_sequence *map, py_target targe
 }
 
 /* The decoder's error does not say whose text it was. */
-static DLC_COLD PyObject *blame_text(dlc_ctx *ctx) {
+static DLC_COLD PyObject *locate_bad_text(dlc_ctx *ctx) {
     const dlc_signature *signature = ctx ? dlc_context_of(ctx)->signature : NULL;
     if (!signature || !PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)) return NULL;
     PyObject *error = py_exception_take();
@@ -189,7 +183,7 @@ static PyObject *convert_afresh(dlc_ctx *ctx, const dlc_value *value, py_target 
     case DLC_DEVICE: return PyUnicode_FromString(dlc_device_name(value->as.device).text);
     case DLC_STRING: {
         PyObject *text = PyUnicode_DecodeUTF8(string->data, string->size, NULL);
-        return text ? text : blame_text(ctx);
+        return text ? text : locate_bad_text(ctx);
     }
     case DLC_BYTES: return PyBytes_FromStringAndSize(string->data, string->size);
     case DLC_FUNCTION: return py_function_of(value->as.p);

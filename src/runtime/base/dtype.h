@@ -46,6 +46,10 @@ DLC_INLINE uint32_t dlc_dtype_alignment(dlc_dtype dtype) {
     return bytes ? bytes & -bytes : 1;
 }
 
+DLC_INLINE bool dlc_device_equal(dlc_device a, dlc_device b) {
+    return a.type == b.type && a.id == b.id;
+}
+
 /* Whether `data` is an address, as opposed to a handle that allows no arithmetic. */
 DLC_INLINE bool dlc_device_has_addresses(dlc_device device) {
     const uint32_t types = 1U << DLC_DEVICE_CPU | 1U << DLC_DEVICE_CUDA |

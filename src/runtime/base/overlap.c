@@ -57,7 +57,7 @@ static dlc_overlap solve(problem *p, uint64_t target) {
 }
 
 static bool in_one_space(const dlc_view *a, const dlc_view *b) {
-    bool same_device = a->device.type == b->device.type && a->device.id == b->device.id;
+    bool same_device = dlc_device_equal(a->device, b->device);
     if (!dlc_device_has_addresses(a->device)) return same_device && a->data == b->data;
     /* CUDA and ROCm give the host and all devices one address space. */
     return dlc_device_has_addresses(b->device);

@@ -207,7 +207,7 @@ static dlc_status refuse_computation(dlc_ctx *ctx, const dlc_binding *b,
     return dlc_refuse(ctx, "ValueError", "has the %s [%s], which %s%s",
                       is_axis ? "dimension" : "stride",
                       (is_axis ? param->axes : param->strides)[step->axis],
-                      known ? "is negative" : "overflows its C type or divides by zero", text.data);
+                      known ? "is negative" : DLC_HAS_NO_VALUE, text.data);
 }
 
 static dlc_status refuse_condition(dlc_ctx *ctx, const dlc_binding *b,
@@ -217,7 +217,7 @@ static dlc_status refuse_condition(dlc_ctx *ctx, const dlc_binding *b,
     dlc_text text = {0};
     add_operands(&text, dlc_context_of(ctx), condition->expression, b->slots, NULL);
     dlc_error_set(ctx, "ValueError", "requires %s, which %s%s", condition->text,
-                  is_known ? "is false" : "overflows its C type or divides by zero", text.data);
+                  is_known ? "is false" : DLC_HAS_NO_VALUE, text.data);
     return dlc_locate_in_function(ctx);
 }
 

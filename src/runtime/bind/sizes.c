@@ -62,7 +62,8 @@ DLC_INLINE int64_t times_length(int64_t step, int64_t length) {
     return length > 1 && __builtin_mul_overflow(step, length, &step) ? INT64_MAX : step;
 }
 
-void dlc_dense_strides(const dlc_array_rule *rule, const dlc_payload *slots, int64_t *strides) {
+/* One for each axis that a strided rule declares. */
+static void dense_strides(const dlc_array_rule *rule, const dlc_payload *slots, int64_t *strides) {
     int64_t step = 1;
     for (uint32_t left = (1U << rule->rank) - 1; left;) {
         int axis = next_axis(rule, slots, left, step);
@@ -76,7 +77,7 @@ void dlc_dense_layout(const dlc_array_rule *rule, const dlc_payload *slots, cons
                       int32_t ndim, int64_t *strides) {
     int64_t declared[DLC_MAX_AXES] = {1};
     bool is_strided = rule->flags & DLC_PARAM_STRIDED;
-    if (is_strided) dlc_dense_strides(rule, slots, declared);
+    if (is_strided) dense_strides(rule, slots, declared);
     /* Up to this one, the axes make up the first that is declared, and are in C's order. */
     int32_t extra = is_strided ? ndim - rule->rank : ndim;
     int64_t step = declared[0];
@@ -92,7 +93,7 @@ static dlc_fault place(const dlc_array_rule *rule, dlc_payload *slots) {
         if (slots[rule->axes[axis]].i == 0) return 0;
     }
     int64_t dense[DLC_MAX_AXES];
-    dlc_dense_strides(rule, slots, dense);
+    dense_strides(rule, slots, dense);
     for (int axis = 0; axis < rule->rank; axis++) {
         if (slots[rule->axes[axis]].i > 1 &&
             !dlc_slot_bind(&slots[rule->strides[axis]], dense[axis]))
@@ -111,7 +112,7 @@ static dlc_fault fill(const dlc_signature *signature, const dlc_array_rule *rule
         int slot = rule->strides[axis];
         if (slot >= signature->param_count) continue;
         if (slots[slot].i >= 0 && !(filled[slot / 64] >> slot % 64 & 1)) continue;
-        if (!has_dense) dlc_dense_strides(rule, slots, dense);
+        if (!has_dense) dense_strides(rule, slots, dense);
         has_dense = true;
         /* An array without elements has dense strides of 1. */
         int64_t multiple = signature->params[slot].multiple;

@@ -33,11 +33,7 @@ dlc_fault dlc_sizes_compute(const dlc_signature *signature, dlc_payload *slots, 
 dlc_fault dlc_strides_settle(const dlc_signature *signature, dlc_payload *slots,
                              const dlc_pattern *patterns);
 
-/* The strides, for each declared axis, of a dense array in the order that a strided rule implies.
- */
-void dlc_dense_strides(const dlc_array_rule *rule, const dlc_payload *slots, int64_t *strides);
-
-/* The same for any rule and each axis of a tensor that fits it. */
+/* The strides of a dense tensor that fits the rule, in the order that the rule implies. */
 void dlc_dense_layout(const dlc_array_rule *rule, const dlc_payload *slots, const int64_t *shape,
                       int32_t ndim, int64_t *strides);
 

@@ -59,7 +59,7 @@ static DLC_COLD dlc_status refuse_size(dlc_ctx *ctx, const dlc_payload *slots, i
     const dlc_launch *launch = dlc_context_of(ctx)->signature->launch;
     int64_t size = 0;
     if (!dlc_expression_evaluate(launch->expressions[place], slots, &size)) {
-        dlc_error_set(ctx, "ValueError", "overflows its C type or divides by zero");
+        dlc_error_set(ctx, "ValueError", DLC_HAS_NO_VALUE);
     } else if (place == DLC_AT_SHARED) {
         dlc_error_set(ctx, "ValueError", "gives %" PRId64 " bytes, which no device can have", size);
     } else {

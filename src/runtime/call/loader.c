@@ -45,13 +45,17 @@ dlc_status dlc_library_fill(dlc_ctx *ctx, dlc_library *library, const char *text
     return DLC_OK;
 }
 
+void dlc_library_free(dlc_library *library) {
+    if (library) dlc_arena_free(&library->arena);
+    free(library);
+}
+
 /* An extension stays, as its home may have types and names from its text by now. */
 static void discard(dlc_library **library) {
     dlc_library *failed = *library;
     *library = NULL;
     if (!failed->home || failed->home == failed) {
-        dlc_arena_free(&failed->arena);
-        free(failed);
+        dlc_library_free(failed);
         return;
     }
     for (dlc_handle_type *type = failed->home->handle_types; type; type = type->next) {
@@ -289,8 +293,7 @@ static dlc_library *declare_pointed(const dlc_callback_type *type, void *address
         wrap_thunk(made->signatures);
         return made;
     }
-    if (made) dlc_arena_free(&made->arena);
-    free(made);
+    dlc_library_free(made);
     return NULL;
 }
 
@@ -308,10 +311,7 @@ dlc_value dlc_function_at(dlc_callback_type *type, void *address) {
         if (!known && dlc_pointer_map_set(&type->functions, address, made)) known = made;
         dlc_unlock();
     }
-    if (made && made != known) {
-        dlc_arena_free(&made->arena);
-        free(made);
-    }
+    if (made != known) dlc_library_free(made);
     return known ? dlc_object_retain(&known->exports->function.header) : dlc_pointer(address);
 }
 

@@ -9,6 +9,9 @@
 /* Fills in a zeroed library, all but its thunks. After a failure too, its arena holds memory. */
 dlc_status dlc_library_fill(dlc_ctx *ctx, dlc_library *library, const char *text, size_t size);
 
+/* For one on the heap that nothing has come to refer to, or NULL. */
+void dlc_library_free(dlc_library *library);
+
 /* A library from a table in memory. The message does not name a file. */
 dlc_status dlc_library_from_table(dlc_ctx *ctx, const dlc_library_table *table,
                                   dlc_library **library);

@@ -34,7 +34,7 @@ dlc_status dlc_result_finish(dlc_ctx *ctx, const dlc_param *param, dlc_value *ce
     case DLC_KIND_MEMORY: return DLC_OK; /* see returned_tensor.h */
     case DLC_KIND_STRING: return finish_text(ctx, param, raw.p, cell);
     case DLC_KIND_HANDLE:
-        return dlc_handle_make_as(ctx, param->handle_type, raw.p, ownership_of(param), cell);
+        return dlc_handle_make(ctx, param->handle_type, raw.p, ownership_of(param), cell);
     default: return dlc_result_check(ctx, cell);
     }
 }

@@ -53,8 +53,7 @@ dlc_status dlc_returned_tensor_make(dlc_ctx *ctx, const dlc_payload *outcome, dl
         if (is_known && shape[i] >= 0) continue;
         if (release) release(tensor.data);
         dlc_error_set(ctx, "ValueError", "the result has the dimension [%s], which %s",
-                      returns->axes[i],
-                      is_known ? "is negative" : "overflows its C type or divides by zero");
+                      returns->axes[i], is_known ? "is negative" : DLC_HAS_NO_VALUE);
         return dlc_locate_in_function(ctx);
     }
     uint64_t flags = returns->flags & DLC_PARAM_CONST ? DLC_TENSOR_READ_ONLY : 0;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "runtime/base/error.h"
+#include "runtime/os/shared_object.h"
 
 /* From cuda.h, where a device is an int, and a context, an event and a stream are pointers. */
 enum {
@@ -80,9 +81,8 @@ typedef struct entry {
 /* Gives the first name that is missing, or NULL. */
 static const char *find_entries(void *library, const entry *entries, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        void *address = dlsym(library, entries[i].name);
-        memcpy(entries[i].field, (const void *)&address, sizeof address);
-        if (!address) return entries[i].name;
+        if (!dlc_shared_object_import(library, entries[i].name, entries[i].field))
+            return entries[i].name;
     }
     return NULL;
 }

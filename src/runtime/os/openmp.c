@@ -116,7 +116,8 @@ static bool reaches_gomp(void *scope) {
 }
 
 /* Of the object and the libraries through which it reaches the runtime. True if in doubt, as when
- * those link each other in a circle and use up the visits. */
+ * those link each other in a circle and use up the visits. serves_thread_locals cannot stand in
+ * for it, as that sees only the libraries that name the copy themselves. */
 static bool may_have_thread_locals(void *object, int *visits_left) {
     if (!reaches_gomp(object)) return false;
     struct link_map *image = NULL;

@@ -233,6 +233,12 @@ bool dlc_shared_object_has(void *object, const char *symbol) {
     return dlsym(object, symbol) != NULL;
 }
 
+bool dlc_shared_object_import(void *object, const char *symbol, void *pointer) {
+    void *address = dlsym(object, symbol);
+    memcpy(pointer, (const void *)&address, sizeof address);
+    return address != NULL;
+}
+
 /* To say whose an address is, the dynamic linker searches every library of the process. This says
  * yes without that, where it can. */
 static bool is_plainly_own(void *object, const void *address, bool as_code) {

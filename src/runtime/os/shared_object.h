@@ -14,6 +14,9 @@ const char *dlc_shared_object_path(void *object);
 
 /* Whether it, or an object that it depends on, defines the symbol. */
 bool dlc_shared_object_has(void *object, const char *symbol);
+/* Stores its address in a function pointer of any type. False, and NULL, if there is none. */
+bool dlc_shared_object_import(void *object, const char *symbol, void *pointer);
+
 /* NULL unless the object itself defines the symbol, as opposed to one that it depends on. */
 const void *dlc_shared_object_own_data(void *object, const char *symbol);
 /* Where the object's own code finds a variable. NULL if there is no such symbol. */

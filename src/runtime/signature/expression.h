@@ -61,6 +61,9 @@ const dlc_expression *dlc_expression_parse(dlc_ctx *ctx, dlc_arena *arena, const
 bool dlc_expression_evaluate(const dlc_expression *expression, const dlc_payload *slots,
                              int64_t *result);
 
+/* How a message says so. */
+#define DLC_HAS_NO_VALUE "overflows its C type or divides by zero"
+
 bool dlc_expression_uses(const dlc_expression *expression, int param);
 
 /* ---- One operation -------------------------------------------------------------------------- */

@@ -1,4 +1,4 @@
-/* Which numbers fit a C type. These only judge; bind/refusal.h words the messages. */
+/* Which numbers fit a C type. These only judge; bind/scalars.h words the messages. */
 #ifndef DLC_NUMBER_H
 #define DLC_NUMBER_H
 

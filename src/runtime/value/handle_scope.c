@@ -99,8 +99,8 @@ static dlc_handle *find_view(const dlc_context *context, const dlc_handle_type *
     return NULL;
 }
 
-dlc_status dlc_handle_make_as(dlc_ctx *ctx, dlc_handle_type *type, void *pointer, dlc_ownership as,
-                              dlc_value *result) {
+dlc_status dlc_handle_make(dlc_ctx *ctx, dlc_handle_type *type, void *pointer, dlc_ownership as,
+                           dlc_value *result) {
     dlc_context *context = dlc_context_of(ctx);
     *result = dlc_none();
     if (!pointer) return DLC_OK;
@@ -144,7 +144,8 @@ dlc_status dlc_api_handle_new(dlc_ctx *ctx, const char *type, void *pointer, dlc
     dlc_handle_type *found = named_type(ctx, type, NULL, &is_const);
     *result = dlc_none();
     if (!found) return dlc_locate_in_function(ctx);
-    DLC_TRY(dlc_handle_make(ctx, found, pointer, is_const, result));
+    DLC_TRY(
+        dlc_handle_make(ctx, found, pointer, (dlc_ownership){is_const, is_const, NULL}, result));
     if (pointer && found->destructor && !is_const) {
         dlc_handle_scope *scope = scope_of(dlc_context_of(ctx));
         scope->made_type = found;

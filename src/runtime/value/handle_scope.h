@@ -5,14 +5,8 @@
 #include "runtime/value/handle.h"
 
 /* The value for a returned pointer: none, or as dlc_handle_of gives it. */
-dlc_status dlc_handle_make_as(dlc_ctx *ctx, dlc_handle_type *type, void *pointer, dlc_ownership as,
-                              dlc_value *result);
-
-DLC_INLINE dlc_status dlc_handle_make(dlc_ctx *ctx, dlc_handle_type *type, void *pointer,
-                                      bool is_const, dlc_value *result) {
-    return dlc_handle_make_as(ctx, type, pointer, (dlc_ownership){is_const, is_const, NULL},
-                              result);
-}
+dlc_status dlc_handle_make(dlc_ctx *ctx, dlc_handle_type *type, void *pointer, dlc_ownership as,
+                           dlc_value *result);
 
 dlc_status dlc_api_handle_new(dlc_ctx *ctx, const char *type, void *pointer, dlc_value *result);
 /* dlc_handle_read, for a value that is not NULL. */
