@@ -212,3 +212,9 @@ def test_backward_cannot_take_a_stride_that_the_forward_infers():
     with pytest.raises(DeclarationError, match=r"'ld' is a stride that the forward .* DLC_STRIDES"):
         table(f"{start}, {rest}")
     assert "backward=f" in table(f"{start} DLC_STRIDES(ld, 1), {rest}")
+
+
+def test_a_namespace_alone_names_no_forward():
+    text = f"template <int N = 1> DLC_BACKWARD(a::) void g{BACK}"
+    with pytest.raises(DeclarationError, match="'a::' is not a valid name"):
+        front.scan_cplusplus(text)

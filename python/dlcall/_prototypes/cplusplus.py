@@ -313,9 +313,8 @@ def _unqualified_label(token: Token) -> Token:
     """DLC_BACKWARD(a::f) means f, its name in Python."""
     if token != "DLC_BACKWARD" or len(token.inner) != 1:
         return token
-    return with_inner(
-        token, [make_token(token.inner[0].rpartition("::")[2], token.file, token.line)]
-    )
+    name = token.inner[0].rpartition("::")[2]
+    return with_inner(token, [make_token(name, token.file, token.line)]) if name else token
 
 
 def _check_choices(prototype: Prototype, choices: Sequence[Slot]) -> None:
