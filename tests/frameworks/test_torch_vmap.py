@@ -5,6 +5,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import dlcall
+
 
 def randn(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(len(shape)))
@@ -39,6 +41,13 @@ def test_unmapped_input_with_the_batch_size_makes_a_loop(lib):
     torch.vmap(lambda y: lib.axpy(2, x, y) or y)(y)
     assert_close(y, 2 * x.expand(3, 2, 4))
     assert lib.take_calls() == 3
+
+
+def test_unmapped_input_without_a_shape_makes_a_loop():
+    declare = "void memcpy(DLC_OUT uint8_t y[n], const uint8_t *w, size_t size DLC_FIXED(n), {});"
+    libc = dlcall.load("libc.so.6", declare=declare.format("const float *x DLC_SHAPE(DLC_BATCH n)"))
+    w = torch.arange(6, dtype=torch.uint8)[:2]  # One call for all would read beyond it.
+    assert torch.vmap(libc.memcpy, (None, 0))(w, randn(3, 2)).tolist() == [[0, 1]] * 3
 
 
 def test_batch_size_in_another_dimension_makes_a_loop(lib):

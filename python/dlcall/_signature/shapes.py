@@ -173,7 +173,9 @@ def can_fold(overloads: Sequence[Overload], args: Sequence[Any], mapped: Sequenc
         or batch in names_in_dimensions(overload) | _names_in_conditions(overload)
     ):
         return False
-    if any(param.rows == batch for param, is_mapped in present if not is_mapped):
+    # A tensor with no declared shape might have a part for each row.
+    shared = (param for param, is_mapped in present if not is_mapped and param.is_tensor)
+    if any(param.rows == batch or param.dims is None for param in shared):
         return False
     folded = [
         arg._replace(shape=(1, *arg.shape)) if is_mapped else arg
