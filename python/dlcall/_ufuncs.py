@@ -97,6 +97,11 @@ def _usable(contract: Contract, names: Sequence[str], fixed: Mapping[str, Any]) 
                 "its prototype does not show that each DLC_BATCH row can be computed alone; "
                 "without DLC_BATCH, that axis would be a core axis"
             )
+        if split and (other := [p for p in batched if p.name in names and not split.has_rows(p)]):
+            raise refuse(
+                f"each row reads all of '{other[0].name}', so its axes cannot broadcast; without "
+                f"DLC_BATCH, '{other[0].rows}' would be a core axis"
+            )
         if held := next(
             (p.name for p in batched if p.name in fixed and fixed[p.name] is not None), None
         ):

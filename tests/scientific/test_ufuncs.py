@@ -37,6 +37,10 @@ def test_contiguous_operands_of_any_length_stay_in_their_bounds(count):
     assert_array_equal(ufunc("narrow", by=2)(x.astype("f4")), 2 * x)
 
 
+def test_a_fixed_copy_follows_the_running_result_over_a_broadcast_array():
+    assert ufunc("again").reduce(np.broadcast_to(1.0, 5)) == 31
+
+
 def test_out_and_where_are_heeded():
     out = np.zeros((4, 3), "f4").T
     assert ufunc("skew")(X, 1, out=out, where=X > 6) is out
@@ -216,6 +220,17 @@ def test_transposed_rows_of_any_shape_are_copied_whole(dtype):
         assert_array_equal(ufunc("inner")(x, w), x @ w, strict=True)
 
 
+def test_no_row_of_an_output_may_overwrite_a_fixed_array():
+    memory = X.copy()
+    with pytest.raises(ValueError, match="an output overlaps 'w'"):
+        ufunc("window", w=memory[1, :1])(X, 2, out=memory)
+    with pytest.raises(ValueError, match="an output overlaps 'b'"):
+        ufunc("inner", b=memory[1])(X, out=memory[::-1, 3])
+    assert_array_equal(memory, X)
+    ufunc("inner", b=memory[1, :3])(X[:, :3], out=memory[::-1, 3])
+    assert_array_equal(memory[::-1, 3], X[:, :3] @ X[1, :3])
+
+
 def test_an_outputs_size_may_be_an_expression():
     window = ufunc("window")
     expected = 2 * (X[:, 1:] - X[:, :-1])
@@ -259,6 +274,7 @@ def test_arrays_and_strings_can_be_fixed():
     ("name", "fixed", "message"),
     [
         ("total", {}, "without DLC_BATCH, that axis would be a core axis"),
+        ("nearest", {}, "reads all of 'among'.*without DLC_BATCH, 'm' would be a core axis"),
         ("clear", {}, "writes 'x' in place"),
         ("negate", {}, "DLC_OUT if it is only written. If it is both, write a C function"),
         ("nothing", {}, "has no result"),

@@ -12,6 +12,7 @@ DLC_EXPORT float narrow(float x, float by DLC_DEFAULT(3)) { return x * by; }
 DLC_EXPORT double four(double a, double b, double c, double d) { return a + 2 * b + 4 * c + 8 * d; }
 DLC_EXPORT int8_t add(int8_t a, int8_t b) { return (int8_t)(a + b > 127 ? 127 : a + b); }
 DLC_EXPORT DLC_REQUIRE(n >= 0) double power(double x, int n) { return n ? x * power(x, n - 1) : 1; }
+DLC_EXPORT double again(double a, double b, double c DLC_FIXED(a)) { return a + b + c; }
 DLC_EXPORT double _Complex turn(double _Complex z, float _Complex by) { return z * by; }
 
 DLC_EXPORT bool split(double x, DLC_OUT int16_t *whole, DLC_OUT float *rest) {
@@ -98,6 +99,8 @@ DLC_EXPORT_AS(times) double times_double(double k, const double w[1]) { return k
 DLC_EXPORT_AS(sized) int sized_one(int k, const double x[1]) { return k; }
 DLC_EXPORT_AS(sized) double sized_two(double k, const double x[2]) { return k; }
 DLC_EXPORT float total(DLC_BATCH int n, const float x[n]) { return n ? x[0] : 0; }
+DLC_EXPORT void nearest(DLC_BATCH int n, DLC_BATCH int m, const float x[n], const float among[m],
+                        DLC_OUT float y[n]) {}
 DLC_EXPORT int clear(int n, float x[n]) { return !memset(x, 0, n * sizeof *x); }
 DLC_EXPORT void nothing(double x) {}
 DLC_EXPORT void negate(int n, float x[n]) { EACH(i, n) x[i] = -x[i]; }

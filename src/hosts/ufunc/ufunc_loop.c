@@ -288,6 +288,42 @@ static bool rows_are_chained(const run *r, int64_t rows) {
     return false;
 }
 
+static dlc_overlap overlap_with(const place *p, int64_t rows, const dlc_region *other) {
+    int64_t shape[AXES + 1];
+    int64_t steps[AXES + 1];
+    int32_t ndim = 0;
+    for (; ndim <= p->operand->rank; ndim++)
+        shape[ndim] = ndim ? p->shape[ndim] : rows, steps[ndim] = p->steps[ndim];
+    shape[ndim] = p->size, steps[ndim++] = 1;
+    dlc_view bytes = {.data = p->data,
+                      .shape = shape,
+                      .strides = steps,
+                      .ndim = ndim,
+                      .dtype = dlc_dtype_word(dlc_dtype_of(DLC_DTYPE_UINT, 8)),
+                      .device = {DLC_DEVICE_CPU, 0}};
+    return dlc_overlap_between(&(dlc_region){&bytes, span_of(p, rows)}, other);
+}
+
+/* NumPy knows nothing of a bound array. The binder sees only a part's first row, and neither a
+ * result that is a number nor one that is buffered. */
+static dlc_status check_bound(dlc_ctx *ctx, const run *r, int64_t rows) {
+    const dlc_loop *loop = r->loop;
+    for (int i = 0; rows && i < argument_count(loop); i++) {
+        if (loop->bound[i].tag != DLC_TENSOR) continue;
+        dlc_view view;
+        dlc_region bound = dlc_tensor_object_region(dlc_tensor_object_of(&loop->bound[i]), &view);
+        for (const place *p = r->places + loop->input_count; p < r->places + loop->count; p++) {
+            if (!p->count || !dlc_spans_meet(span_of(p, rows), bound.span) ||
+                !overlap_with(p, rows, &bound))
+                continue;
+            const dlc_signature *signature = loop->export->overloads;
+            return dlc_refuse(ctx, "ValueError", "%s(): an output overlaps '%s'; fix a copy of it",
+                              signature->name, signature->visible[i]->name);
+        }
+    }
+    return DLC_OK;
+}
+
 dlc_status dlc_loop_run(dlc_ctx *ctx, const dlc_loop *loop, char *const *data,
                         const intptr_t *sizes, const intptr_t *steps) {
     place places[loop->count];
@@ -305,6 +341,7 @@ dlc_status dlc_loop_run(dlc_ctx *ctx, const dlc_loop *loop, char *const *data,
             p->steps[1 + axis] = steps[loop->count + p->operand->first_axis + axis];
         r.folds &= p->operand->has_rows || !steps[i];
     }
+    DLC_TRY(check_bound(ctx, &r, *sizes));
     bool are_together =
         (r.folds || dlc_loop_may_repeat(loop, steps)) && !rows_are_chained(&r, *sizes);
     r.most = are_together ? *sizes : 1;

@@ -12,7 +12,8 @@ bool dlc_loop_may_repeat(const dlc_loop *loop, const intptr_t *steps) {
         const dlc_operand *operand = &loop->operands[i];
         if (operand->is_array) continue;
         if (operand->dtype.code == DLC_DTYPE_COMPLEX) return false;
-        numbers_change |= i < loop->input_count && steps[i];
+        /* A result that stays in place is also the next row's input, in `reduce`. */
+        numbers_change |= i < loop->input_count ? steps[i] != 0 : steps[i] == 0;
     }
     for (int i = 0; i < loop->export->overload_count; i++) {
         const dlc_signature *signature = &loop->export->overloads[i];
