@@ -117,6 +117,44 @@ DLC_EXPORT dlc_status pass_eight_times(dlc_ctx *ctx, dlc_function *f, dlc_value 
     return dlc_call(ctx, f, (dlc_value[]){x, x, x, x, x, x, x, x}, 8, NULL);
 }
 
+typedef struct span {
+    double *data;
+} span;
+
+typedef struct verdict {
+    int code;
+} verdict;
+
+DLC_EXPORT span span_over(DLC_KEEP double *data) { return (span){data}; }
+DLC_EXPORT span span_next(span s) { return (span){s.data + 1}; }
+DLC_EXPORT verdict node_hold_judged(node *n, DLC_KEEP const void *memory) { return (verdict){0}; }
+DLC_EXPORT node *node_hold_or_complain(node *n, DLC_KEEP const void *memory) { return NULL; }
+
+DLC_EXPORT void visit_global(void (*visit)(node *n)) { visit(node_global()); }
+
+DLC_EXPORT DLC_BORROWED DLC_SHAPE(2) double *within_scratch(int n, DLC_SCRATCH double room[n]) {
+    room[1] = room[2] = n;
+    return room + 1;
+}
+
+DLC_EXPORT DLC_BORROWED DLC_SHAPE(2) double *within_output(int n, DLC_OUT double room[n]) {
+    return within_scratch(n, room);
+}
+
+typedef struct stream {
+    char *buffer;
+    void (*on_close)(void);
+    struct stream *next;
+} stream;
+
+DLC_EXPORT stream *stream_new(void) { return calloc(1, sizeof(stream)); }
+
+DLC_EXPORT DLC_DESTRUCTOR void stream_close(stream *s) {
+    if (s->on_close) s->on_close();
+    note(s->buffer[0]);
+    free(s);
+}
+
 /* ---- DLC_FREE ---- */
 
 typedef struct leaf leaf;

@@ -1,3 +1,4 @@
+import copy
 import gc
 import random
 import sys
@@ -256,3 +257,76 @@ def test_too_many_arguments_from_c_are_refused_and_none_is_kept(k):
         k.pass_eight_times(k.hold_for_good, node)
     del node
     assert k.take_events() == "a"
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_what_a_struct_keeps_lasts_for_its_copies_and_successors(k, is_copied):
+    data = np.zeros(4)
+    watch, span = weakref.ref(data), k.span_over(data)
+    del data
+    for _ in range(3):
+        span = copy.copy(span) if is_copied else k.span_next(span)
+    assert watch() is not None
+    del span
+    assert watch() is None
+
+
+@pytest.mark.parametrize("name", ["node_hold_judged", "node_hold_or_complain"])
+def test_a_result_that_can_point_to_nothing_is_no_keeper(k, name):
+    data = np.zeros(4)
+    watch, node = weakref.ref(data), k.node_new(A)
+    getattr(k, name)(node, data)
+    del data
+    assert watch() is not None
+    del node
+    assert watch() is None
+
+
+def test_a_struct_that_was_lent_to_a_callback_keeps_for_good(k):
+    data = [np.zeros(4)]
+    watch = weakref.ref(data[0])
+    k.visit_global(lambda node: k.node_hold(node, data.pop()))
+    assert not data and watch() is not None
+
+
+@pytest.mark.parametrize("name", ["within_scratch", "within_output"])
+def test_borrowed_memory_keeps_the_array_that_the_call_allocated(k, name):
+    def call(n):
+        result = getattr(k, name)(n)
+        return np.from_dlpack(result[0] if isinstance(result, tuple) else result)
+
+    assert [each.tolist() for each in [call(n) for n in (3, 4, 4, 3)]] == [
+        [3, 3],
+        [4, 4],
+        [4, 4],
+        [3, 3],
+    ]
+    assert len({each.ctypes.data for each in [call(4) for _ in range(20)]}) == 20
+
+
+def test_in_a_garbage_cycle_destructors_run_before_their_fields_go(k):
+    seen = []
+
+    def make_garbage():
+        inner, outer = k.stream_new(), k.stream_new()
+        buffer = np.array([B], np.uint8)
+        watch = weakref.ref(buffer)
+        inner.buffer, outer.buffer, outer.next = buffer, "a", inner
+        outer.on_close = lambda: seen.append(outer is not None)
+        return watch
+
+    gc.collect()
+    k.take_events()
+    watch = make_garbage()
+    gc.collect()
+    assert (seen, k.take_events(), watch()) == ([True], "ab", None)
+
+
+def test_a_freed_handle_in_a_garbage_cycle_is_not_freed_again(k):
+    with k.stream_new() as stream:
+        stream.buffer = "s"
+    cycle = [stream]
+    cycle.append(cycle)
+    del stream, cycle
+    gc.collect()
+    assert k.take_events().count("s") == 1

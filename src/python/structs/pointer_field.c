@@ -99,6 +99,10 @@ static dlc_status from_handle(dlc_ctx *ctx, const dlc_field *field, PyObject *ob
     dlc_status status = holder && holder != handle
                             ? keep_with(ctx, Py_None, py_handle_of(holder), size, found)
                             : keep_with(ctx, object, Py_NewRef(object), size, found);
+    if (!status) {
+        py_handle *keeper = (py_handle *)PyTuple_GET_ITEM(found->keep, PY_KEEP_KEEPER);
+        __atomic_store_n(&keeper->is_in_field, true, __ATOMIC_RELAXED);
+    }
     dlc_handle_leave(handle);
     return status;
 }

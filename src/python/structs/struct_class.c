@@ -108,9 +108,9 @@ static PyObject *copy(PyObject *self, PyObject *unused) {
     dlc_handle *source = ((py_handle *)self)->handle;
     if (py_handle_enter(source) < 0) return NULL;
     dlc_node *kept = NULL;
+    bool needs_source = source->memory != DLC_MEMORY_OWN || dlc_handle_is_keeper(source);
     bool has_kept = !source->type->record->has_pointers ||
-                    (source->memory == DLC_MEMORY_OWN ? dlc_handle_pass_on
-                                                      : dlc_handle_add_to)(source, &kept, &kept);
+                    (needs_source ? dlc_handle_add_to : dlc_handle_pass_on)(source, &kept, &kept);
     PyObject *made = has_kept ? allocate(source->type, kept) : PyErr_NoMemory();
     if (made && copy_into(((py_handle *)made)->handle, source) < 0) Py_CLEAR(made);
     dlc_handle_leave(source);

@@ -18,6 +18,7 @@ PyObject *py_handle_of(dlc_handle *handle) {
     if (!self) return NULL;
     self->handle = dlc_object_retain(&handle->header).as.p;
     self->weak_references = NULL;
+    self->is_in_field = false;
     if (__atomic_load_n(&handle->attachment, __ATOMIC_ACQUIRE) ||
         __atomic_load_n(&handle->keeping, __ATOMIC_ACQUIRE))
         PyObject_GC_Track(self);
@@ -77,12 +78,17 @@ static dlc_status free_quietly(dlc_ctx *ctx, dlc_handle *handle) {
     return status;
 }
 
-/* In a garbage cycle, the destructor must run while the callbacks that it keeps are intact. */
+/* In a garbage cycle, the destructor must run while what it keeps is intact. One that is in a field
+ * waits for that field's struct, whose destructor may use it. */
 static void finalize(PyObject *self) {
     dlc_handle *handle = ((py_handle *)self)->handle;
-    if (!dlc_has_one_owner(&handle->header) || !py_keeps_objects(handle)) return;
+    if (!dlc_has_one_owner(&handle->header)) return;
+    bool is_in_field = __atomic_load_n(&((py_handle *)self)->is_in_field, __ATOMIC_RELAXED);
+    if (!py_keeps_objects(handle) && (!handle->attachment || is_in_field)) return;
     PyObject *pending = PyErr_Occurred() ? py_exception_take() : NULL;
-    if (!handle->memory && dlc_handle_is_owner(handle)) (void)free_quietly(NULL, handle);
+    bool is_freed =
+        !handle->memory && dlc_handle_is_owner(handle) && free_quietly(NULL, handle) == DLC_OK;
+    if (is_freed && handle->attachment) PyDict_Clear(handle->attachment);
     py_exception_restore(pending);
 }
 

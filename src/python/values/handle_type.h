@@ -11,6 +11,7 @@ typedef struct py_handle {
     PyObject_HEAD
     dlc_handle *handle; /* owned */
     PyObject *weak_references;
+    bool is_in_field; /* a pointer field has been given it; atomic */
 } py_handle;
 
 /* It lasts as long as the process, like its type, and is no heap type to Python. */

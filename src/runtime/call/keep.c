@@ -44,12 +44,17 @@ dlc_status dlc_keeps_take(dlc_ctx *ctx, const dlc_binding *b, dlc_keep *keeps) {
     return DLC_OK;
 }
 
-/* Whether the function returns a handle. If the call has given none, nothing needs keeping. */
+static bool can_keep(const dlc_param *result) {
+    return result->kind == DLC_KIND_HANDLE &&
+           (!(result->flags & DLC_PARAM_WHOLE) || result->handle_type->record->has_pointers);
+}
+
+/* Whether the function returns a keeper, though this call may have given none. */
 static bool find_returned(const dlc_signature *signature, const dlc_value *result,
                           dlc_handle **keeper) {
     bool is_one_of_several = result && signature->result_count > 1;
     for (int i = 0; i < signature->result_count; i++) {
-        if (signature->results[i]->kind != DLC_KIND_HANDLE) continue;
+        if (!can_keep(signature->results[i])) continue;
         const dlc_value *value = is_one_of_several ? &dlc_sequence_of(result)->values[i] : result;
         *keeper = dlc_value_is(value, DLC_HANDLE) ? value->as.p : NULL;
         return true;
@@ -71,7 +76,8 @@ void dlc_keeps_settle(dlc_ctx *ctx, dlc_keep *keeps, bool has_run, const dlc_val
     const dlc_context *context = dlc_context_of(ctx);
     dlc_handle *keeper = NULL;
     bool returns_keeper = find_returned(context->signature, result, &keeper);
-    if (!returns_keeper) keeper = find_argument(context);
+    /* NULL may stand for success, as where the handle would describe an error. */
+    if (!returns_keeper || (result && !keeper)) keeper = find_argument(context);
     bool is_needed = has_run && (keeper || !returns_keeper);
     for (dlc_keep *keep = keeps; keep < keeps + context->signature->keep_count; keep++) {
         if (is_needed && keep->value.tag != DLC_NONE) dlc_handle_keep(keeper, keep);

@@ -29,6 +29,14 @@ static dlc_status wrap_borrowed(dlc_ctx *ctx, const dlc_tensor *tensor, uint64_t
             return dlc_locate_in_function(ctx);
         }
     }
+    const dlc_signature *signature = context->signature;
+    for (int i = signature->input_count; i < signature->array_count + signature->scratch_count;
+         i++) {
+        const dlc_value *allocated = &cell[signature->arrays[i].result];
+        if (allocated->tag != DLC_TENSOR) continue;
+        dlc_span span = dlc_tensor_span(&dlc_tensor_object_of(allocated)->tensor, 0);
+        if (data >= span.begin && data < span.end) lenders[count++] = *allocated;
+    }
     if (!count) return dlc_api_tensor_wrap(ctx, tensor, flags, NULL, NULL, cell);
     dlc_value owner;
     DLC_TRY(dlc_api_value_new(ctx, DLC_ARRAY, lenders, count, &owner));

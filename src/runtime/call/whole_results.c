@@ -14,7 +14,7 @@ static bool gather_kept(const dlc_signature *signature, const dlc_payload *slots
         const dlc_param *param = signature->others[i];
         dlc_handle *handle = dlc_bound_handle(param, slots);
         if (!handle) continue;
-        bool is_succeeded = handle->memory == DLC_MEMORY_OWN &&
+        bool is_succeeded = handle->memory == DLC_MEMORY_OWN && !dlc_handle_is_keeper(handle) &&
                             !__atomic_load_n(&handle->attachment, __ATOMIC_ACQUIRE) &&
                             (is_struct(param) || handle->type == type);
         if (!(is_succeeded ? dlc_handle_pass_on : dlc_handle_add_to)(handle, kept, kept))

@@ -116,6 +116,12 @@ DLC_INLINE bool dlc_handle_is_owner(const dlc_handle *handle) {
     return (handle->type->destructor || handle->releaser) && !dlc_handle_is_borrowed(handle);
 }
 
+/* Whether DLC_KEEP has given it anything to keep. */
+DLC_INLINE bool dlc_handle_is_keeper(const dlc_handle *handle) {
+    const dlc_keeping *keeping = __atomic_load_n(&handle->keeping, __ATOMIC_ACQUIRE);
+    return keeping && __atomic_load_n(&keeping->latest, __ATOMIC_ACQUIRE);
+}
+
 DLC_INLINE bool dlc_handle_is_live(const dlc_handle *handle) {
     return !dlc_node_is_dead(&handle->node);
 }

@@ -47,20 +47,22 @@ static bool add_each(dlc_handle *keeper, const dlc_keep *keep, const dlc_pointer
 }
 
 /* The struct of a part or a borrowed handle outlasts the handle, so its owners keep the value too.
- * False if that is not enough: it has none, or memory has run out. */
+ * False if that is not enough: it has none, one is only lent, or memory has run out. */
 static bool keep_in(dlc_handle *keeper, const dlc_keep *keep) {
     owners keepers = {0};
     owners kept = {0};
     bool is_kept = find_owners(keeper, &keepers) &&
                    (keep->value.tag != DLC_HANDLE || find_owners(keep->value.as.p, &kept));
+    bool is_lent = false;
     dlc_lock();
     is_kept = is_kept && add_each(keeper, keep, &kept.members);
     for (size_t i = 0; is_kept && i < keepers.members.capacity; i++) {
         dlc_handle *owner = keepers.members.pairs[i].value;
+        is_lent |= owner && owner->memory == DLC_MEMORY_LENT;
         if (owner && owner != keeper) is_kept = add_each(owner, keep, &kept.members);
     }
     dlc_unlock();
-    is_kept = is_kept && keepers.members.capacity;
+    is_kept = is_kept && keepers.members.capacity && !is_lent;
     forget_owners(&keepers);
     forget_owners(&kept);
     return is_kept;
