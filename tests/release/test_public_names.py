@@ -1,11 +1,14 @@
 """Whatever is public is supported for good, so nothing may become public by accident."""
 
+import argparse
 import inspect
 import pkgutil
+import re
 import subprocess
 
 import dlcall
-from support import run_python
+from dlcall import _command_line
+from support import ROOT, run_python
 
 SIGNATURES = {
     "callback": "fn, tensor_cls=None",
@@ -34,6 +37,28 @@ CLASSES = {
     "Tensor": {"data_ptr", "device", "dtype", "ndim", "readonly", "shape", "strides", "tolist"},
 }
 
+OPTIONS = {
+    "build": "-I -L -l -o -v --backend --declare --depfile --language --output --tvm-ffi --verbose",
+    "cache": "",
+    "check": "-I -L -l -v --backend --declare --language --only --seed --verbose",
+    "config": "--cmake-dir --include-dir --library-dir --pkgconfig-dir",
+    "declare": "-I -o --library --output",
+    "inspect": "-I --declare --header",
+    "stubs": "-I -o --declare --header --output",
+}
+HOST_NAMES = """
+    DLC_BUILD_BORROWED DLC_DLPACK_MAJOR DLC_DLPACK_MINOR DLC_HOST_API dlc_exchange dlc_legacy
+    dlc_legacy_export dlc_legacy_import dlc_legacy_new dlc_library dlc_library_find dlc_library_name
+    dlc_library_open dlc_managed dlc_managed_export dlc_managed_import dlc_managed_new dlc_runtime
+    dlc_stream_set dlc_tensor_bytes dlc_tensor_validate dlc_torch_op dlc_version
+"""
+
+
+def c_names(path):
+    """Those that end in an underscore are private."""
+    code = re.sub(r"/\*.*?\*/", "", (ROOT / path).read_text(), flags=re.S)
+    return set(re.findall(r"\b(?:dlc|DLC)_\w*[^\W_]\b", code))
+
 
 def public(names):
     return {name for name in names if not name.startswith("_")}
@@ -54,6 +79,23 @@ def test_the_functions_take_exactly_these_arguments():
 def test_the_classes_have_exactly_these_attributes():
     for name, expected in CLASSES.items():
         assert public(dir(getattr(dlcall, name))) - set(dir(Exception)) == expected
+
+
+def test_the_headers_have_exactly_these_names():
+    names = c_names("include/dlcall.h")
+    assert c_names("tests/release/abi1/dlcall.h") < names == c_names("tests/release/abi2/dlcall.h")
+    assert c_names("include/dlcall_host.h") - names == set(HOST_NAMES.split())
+
+
+def test_the_commands_take_exactly_these_options():
+    def options(parser):
+        return {word for each in parser._actions for word in each.option_strings} - {"-h", "--help"}
+
+    parser = _command_line._parser()
+    (commands,) = (each for each in parser._actions if isinstance(each, argparse._SubParsersAction))
+    assert options(parser) == {"--version"}
+    found = {name: options(command) for name, command in commands.choices.items()}
+    assert found == {name: set(words.split()) for name, words in OPTIONS.items()}
 
 
 def test_the_extension_exports_only_its_entry_points():
