@@ -108,7 +108,15 @@ class _Build:
 
     def _make(self) -> str:
         log = self._generate()
-        log += self._watch.settle(self._compile)
+        try:
+            log += self._watch.settle(self._compile)
+        except CompileError as error:
+            # What built while every struct was opaque must still build.
+            if not exports.may_hide_layouts(self._exported):
+                raise
+            log = f"warning: structs are opaque, because of this: {error}\n"
+            log += self._generate(with_layouts=False)
+            log += self._watch.settle(self._compile)
         return log + self._watch.settle(self._link)
 
     def _make_leniently(self) -> str:
@@ -224,14 +232,18 @@ class _Build:
         text = self._text(index)
         return text, scan(text)
 
-    def _generate(self) -> str:
+    def _generate(self, with_layouts: bool = True) -> str:
         indices, languages = range(len(self._languages)), self._languages
         try:
             texts = self._preprocessed
             self._preprocessed, scanned = zip(*map(self._scan, indices, texts), strict=True)
             self._exported = [*self._declared, *(each for found in scanned for each in found)]
+            declared, *found = (
+                each if with_layouts else exports.without_layouts(each)
+                for each in (self._declared, *scanned)
+            )
             self._generated, log = exports.generate(
-                self._request, self._declared, languages, self._preprocessed, scanned
+                self._request, declared, languages, self._preprocessed, found
             )
         except DeclarationError:
             # A mistake in the source may have misled the reader, or be why it found nothing.

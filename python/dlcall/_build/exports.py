@@ -12,11 +12,13 @@ from .._prototypes import Prototype
 from .._prototypes.definitions import check_scanned
 from .._prototypes.differences import differences, elsewhere
 from .._prototypes.distribution import distribute
+from .._prototypes.model import Record
 from . import cpu_backend, installation, tvm_ffi
 from .request import Request
 
 _MOST_EXPLAINED = 4  # each takes a pass over the unit
 _UNDEFINED = re.compile(r"undefined (?:reference to [`']|symbol: )(\w+)")
+_UNCONFIRMED = "the compiler did not confirm its library's layouts; verbose=True shows why"
 _ONCE_IGNORED = {
     *("DLC_EXPORT", "DLC_EXPORT_AS", "DLC_BACKWARD", "DLC_GIL", "DLC_NOGIL", "DLC_DESTRUCTOR"),
     *("DLC_CUDA", "DLC_OUT", "DLC_BATCH", "DLC_INPLACE", "DLC_OPTIONAL", "DLC_ALIGNED"),
@@ -46,6 +48,33 @@ def may_ignore_cplusplus(
     texts = [text for text, each in zip(preprocessed, languages, strict=True) if each != "c"]
     used = {word for text in texts for word in annotations_in(text)}
     return bool(used) and used <= _ONCE_IGNORED
+
+
+def may_hide_layouts(prototypes: Sequence[Prototype]) -> bool:
+    """Whether structs have layouts to confirm, though the functions only pass pointers to them."""
+    slots = [slot for each in prototypes for slot in (each.returns, *each.parameters)]
+    return (
+        any(assumption.of_record for each in prototypes for assumption in each.assumptions)
+        and not any(each.packed for each in prototypes)
+        and not any(
+            slot.has("whole") or slot.has("record") or slot.lanes > 1 or slot.kind == "callback"
+            for slot in slots
+            if not slot.has("fixed")
+        )
+    )
+
+
+def without_layouts(prototypes: Iterable[Prototype]) -> list[Prototype]:
+    """With every struct opaque."""
+    return [
+        each._replace(
+            assumptions=tuple(a for a in each.assumptions if not a.of_record),
+            records=tuple(
+                Record(r.name, r.aliases, why=_UNCONFIRMED) if r.size else r for r in each.records
+            ),
+        )
+        for each in prototypes
+    ]
 
 
 def verdicts(prototypes: Iterable[Prototype]) -> dict[str, str]:

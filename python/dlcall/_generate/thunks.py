@@ -189,7 +189,7 @@ class _Writer:
         unpacked, prototype = prototype, prototype.as_in_c
         arguments = [_argument(slot, k) for k, slot in enumerate(prototype.parameters)]
         for assumption in prototype.assumptions:
-            condition, message, needs, within = assumption
+            condition, message, needs, within, _ = assumption
             if needs or assumption in self.assumed:
                 continue
             self.assumed.add(assumption)

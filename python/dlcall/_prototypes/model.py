@@ -117,6 +117,7 @@ class Assumption(NamedTuple):
     # It holds only in a unit that defines this constant or struct, which `declare=` cannot know.
     needs: str = ""
     within: tuple[str, ...] = ()  # what opens each of the namespaces in which it is asserted
+    of_record: bool = False  # it confirms the layout that a `Record` gives
 
 
 class Condition(NamedTuple):

@@ -306,7 +306,7 @@ def _assumed(
         else f"dlcall reads a layout for {root} that a flag or attribute changes"
     )
     found = [
-        Assumption(" && ".join(tests[i : i + 32]), message, root * is_declared)
+        Assumption(" && ".join(tests[i : i + 32]), message, root * is_declared, of_record=True)
         for i in range(0, len(tests), 32)
     ]
     return found, covered
