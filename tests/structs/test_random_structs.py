@@ -83,7 +83,7 @@ def test_fields_lie_where_the_compiler_has_them(native):
         theirs, values = lib.make_(0), case.values[0]
         assert {path: follow(theirs, path) for path in values} == values, case.types
         assert bytes(filled(lib, case, 0)) == bytes(theirs), case.types
-        record = np.frombuffer(theirs, type(theirs).dtype)[0]
+        record = np.frombuffer(bytes(theirs), type(theirs).dtype)[0]
         assert record.itemsize == lib.size_(), case.types
         for path, value in values.items():
             within = functools.reduce(lambda part, step: part[step], path[:-1], record)

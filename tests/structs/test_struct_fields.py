@@ -148,7 +148,7 @@ def test_a_const_struct_cannot_be_written(lib):
     p = lib.origin()
     with pytest.raises(TypeError, match="this struct is const"):
         p.x = 1
-    assert memoryview(p).readonly
+    assert memoryview(lib.point.borrow(p)).readonly
     with pytest.raises(TypeError, match="const"):
         lib.scale(lib.point.borrow(p), 2)
 

@@ -145,9 +145,25 @@ static PyObject *repr(PyObject *self) {
 }
 
 /* Its bytes. The struct cannot be freed meanwhile. */
+static PyObject *to_bytes(PyObject *self, PyObject *unused) {
+    (void)unused;
+    dlc_handle *handle = ((py_handle *)self)->handle;
+    if (py_handle_enter(handle) < 0) return NULL;
+    PyObject *bytes = PyBytes_FromStringAndSize(handle->pointer, handle->type->record->size);
+    dlc_handle_leave(handle);
+    return bytes;
+}
+
 static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
     dlc_handle *handle = ((py_handle *)self)->handle;
     view->obj = NULL;
+    /* NumPy would take a list of handles for rows of bytes, and not for objects. */
+    if (handle->memory == DLC_MEMORY_FOREIGN) {
+        PyErr_Format(PyExc_TypeError,
+                     "a returned %s handle is no buffer; use bytes(h), or type(h).borrow(h)",
+                     name_of(handle->type));
+        return -1;
+    }
     if (py_handle_enter(handle) < 0) return -1;
     int status = PyBuffer_FillInfo(view, self, handle->pointer, handle->type->record->size,
                                    dlc_handle_is_const(handle), flags);
@@ -236,6 +252,7 @@ static PyObject *refuse_subclass(PyTypeObject *metatype, PyObject *args, PyObjec
 
 static void add_fields(PyTypeObject *class, const dlc_record *record, PyGetSetDef *getset) {
     static PyMethodDef methods[] = {{"__copy__", copy, METH_NOARGS, NULL},
+                                    {"__bytes__", to_bytes, METH_NOARGS, NULL},
                                     {"__reduce__", py_struct_reduce, METH_NOARGS, NULL},
                                     {"__setstate__", py_struct_set_state, METH_O, NULL},
                                     {NULL, NULL, 0, NULL}};
