@@ -20,7 +20,7 @@ from .tokens import (
     split_at,
     split_commas,
 )
-from .types import NUMBERS, CType, derive
+from .types import MS_ABI, NUMBERS, CType, derive
 
 MAX_PARAMETERS = 127
 MAX_SPECIFIERS = 64
@@ -161,12 +161,12 @@ def read_functions(
             name, ctype = scope.declaration(clean)
             if not name:
                 raise Refusal(f"{quoted(show(clean))} needs a return type and a name")
+            if ctype.name == MS_ABI:
+                raise Refusal(MS_ABI)
             if ctype.kind != "function":
                 if exported:
                     raise Refusal("only a function can be exported")
                 continue
-            if "@ms_abi" in clean:
-                raise Refusal("only the platform's own calling convention is supported")
             symbol = symbol_in(clean, name)
             parameters = read_parameters(name, ctype.inner, scope)
             for attribute in (token for token in clean if token == "@nonnull"):

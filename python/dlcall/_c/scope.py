@@ -26,6 +26,7 @@ from .types import (
     simd,
     unqualified,
     unsupported,
+    with_ms_abi,
 )
 
 MAX_CHAIN = 64
@@ -138,6 +139,8 @@ class Scope:
         for attribute in attributes:
             base = self._reshape(base, attribute)
         name, ctype = self._declarator(declarator, base)
+        if "@ms_abi" in attributes:
+            ctype = with_ms_abi(ctype)
         if base.kind != "number":
             attributes = syntax.own_attributes([*specifiers, *declarator])
         if aligned := [attribute for attribute in attributes if attribute == "@aligned"]:
@@ -351,6 +354,8 @@ class Scope:
                     restrict=not syntax.RESTRICT.isdisjoint(token.inner),
                     static="static" in token.inner,
                 )
+        if nested and "@ms_abi" in nested:
+            ctype = with_ms_abi(ctype)
         return self._declarator(nested, ctype) if nested else (name, ctype)
 
     def _unexpected(self, token: Token, name: Token | None) -> str:

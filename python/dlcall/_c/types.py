@@ -9,6 +9,7 @@ from .tokens import Refusal, Tokens
 MAX_DEPTH = 64
 
 VECTOR = "it is a SIMD vector"  # why such a type is unsupported
+MS_ABI = "only the platform's own calling convention is supported"
 
 # Generated code asserts this wherever it matters.
 CHAR_IS_SIGNED = not os.uname().machine.startswith(("aarch64", "ppc", "riscv", "s390"))
@@ -132,6 +133,13 @@ def derive(kind: str, target: CType, inner: Tokens = ()) -> CType:
     if target.depth >= MAX_DEPTH:
         raise Refusal(f"the type has more than {MAX_DEPTH} levels")
     return CType(kind, target=target, inner=inner, depth=target.depth + 1)
+
+
+def with_ms_abi(ctype: CType) -> CType:
+    """Makes the function that it is, or leads to, unsupported."""
+    if ctype.kind == "function":
+        return unsupported(MS_ABI)
+    return ctype._replace(target=with_ms_abi(ctype.target)) if ctype.target else ctype
 
 
 def qualify(ctype: CType, words: Tokens) -> CType:

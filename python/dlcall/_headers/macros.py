@@ -9,6 +9,7 @@ from .._c.tokens import Refusal, Token, Tokens, flatten, make_token, split_comma
 MAX_CONSTANT_EXPANSION = 20_000
 # For the macros that tell a function who calls it, as OPENSSL_malloc does.
 _CALLER = {"__FILE__": '"<python>"', "__LINE__": "0", "__func__": '"<python>"'}
+_STAND_IN = "dlc_argument_"
 
 
 def expansion(name: str, macros: dict[str, Macro]) -> Tokens:
@@ -24,7 +25,7 @@ def expansion(name: str, macros: dict[str, Macro]) -> Tokens:
 
 
 def _stand_ins(macro: Macro) -> list[str]:
-    return [f"dlc_argument_{i}" for i in range(len(macro.parameters or ()))]
+    return [f"{_STAND_IN}{i}" for i in range(len(macro.parameters or ()))]
 
 
 def _bare(tokens: Tokens) -> Tokens:
@@ -35,7 +36,8 @@ def _bare(tokens: Tokens) -> Tokens:
 
 def called(tokens: Tokens) -> str:
     """The function, if `tokens` are one call."""
-    return str(_bare(tokens[:1])[0]) if tokens[1:] == ["()"] and _bare(tokens[:1]) else ""
+    callee = _bare(tokens[:1])
+    return str(callee[0]) if tokens[1:] == ["()"] and len(callee) == 1 else ""
 
 
 def arguments(call: Tokens) -> list[list[Token]]:
@@ -63,7 +65,7 @@ def as_function(
     for parameter, argument in zip(target.parameters, given, strict=True):
         if expected and list(_passed(argument, scope)) == expected[:1]:
             del expected[0]
-        elif not set(_stand_ins(macro)).isdisjoint(flatten(argument)):
+        elif any(_STAND_IN in word for word in flatten(argument)):  # `#x` puts it in a string
             raise Refusal("it does not pass its arguments on as they are")
         else:
             fixed = make_token("DLC_FIXED", name.file, name.line, argument)

@@ -89,14 +89,15 @@ class _Entries:
                 self.entries[prototypes[-1].name] = (_catalogue.ANNOTATED,)
         return signature_text(prototypes)
 
-    def variable(self, name: Token, declaration: Declaration) -> None:
-        if "static" in declaration.tokens:
+    def variable(self, name: Token, declarations: list[Declaration]) -> None:
+        if "static" in declarations[-1].tokens:
             return self.constant(name, [name])
         try:
-            if declaration.is_thread_local:
+            if any(each.is_thread_local for each in declarations):
                 raise Refusal(f"each thread has its own; {_COMPILE_IT}")
-            if not self.lacks(name, symbol_in(declaration.only(name), name)):
-                variable = self.records.variable(name, declaration, self.library.size_of)
+            symbol = symbol_in([t for each in declarations for t in each.only(name)], name)
+            if not self.lacks(name, symbol):
+                variable = self.records.variable(name, symbol, declarations, self.library.size_of)
                 self.put(name, _catalogue.VARIABLE, *variable)
         except (Refusal, DeclarationError) as refusal:
             self.refuse(name, f"the variable {name} cannot be bound: {refusal}")
@@ -254,7 +255,7 @@ class Reading:
                 made.put(name, _catalogue.REFUSED, str(error))
                 continue
             if function is None:
-                made.variable(name, declarations[-1])
+                made.variable(name, declarations)
                 continue
             functions[name] = function
             if not _is_annotated(function):
@@ -340,7 +341,7 @@ class Reading:
             for name in set(each.objects) - {function.name for function in found}:
                 if name in self._objects:
                     agreement.variable(name, each, self._objects[name][-1])
-                made.variable(name, each)
+                made.variable(name, [*self._objects.get(name, ()), each])
         checked = {key: self._checked(merge(group), agreement) for key, group in groups.items()}
         return [with_members(each, unpacked.get(key)) for key, each in checked.items()]
 

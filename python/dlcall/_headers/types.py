@@ -1,10 +1,10 @@
 """The structs of a catalogue, its variables, and the types that `declare=` restates."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
 from .._c import declarators as syntax
-from .._c.functions import Function, symbol_in
+from .._c.functions import Function
 from .._c.scope import Scope
 from .._c.symbols import Symbols
 from .._c.tokens import Refusal, Token, Tokens, make_token
@@ -49,12 +49,16 @@ class Records:
         return records_text(self._reached.values()).encode("ascii")
 
     def variable(
-        self, name: Token, declaration: Declaration, size_of: Callable[[str], int]
+        self,
+        name: Token,
+        symbol: str,
+        declarations: Sequence[Declaration],
+        size_of: Callable[[str], int],
     ) -> Variable:
+        """The last declaration gives its type, and any may make it const."""
         scope = self._scope
-        tokens = [t for t in declaration.only(name) if t not in syntax.STORAGE and t != "@asm"]
+        tokens = [t for t in declarations[-1].only(name) if t not in syntax.STORAGE and t != "@asm"]
         ctype = scope.declaration(tokens)[1]
-        symbol = symbol_in(declaration.only(name), name)
         is_exact = ctype.kind == "array" and not ctype.inner
         if is_exact:
             count = size_of(symbol) // max(scope.layouts.of(ctype.below).size, 1)
@@ -75,7 +79,8 @@ class Records:
         record = record._replace(name=f"variable {name}")
         text = record_text(record).encode("ascii")
         field = record.fields[0]
-        is_const = ctype.element.const
+        earlier = (scope.declaration(each.only(name))[1] for each in declarations[:-1])
+        is_const = any(each.element.const for each in (ctype, *earlier))
         return Variable(symbol, record.name, field.name, text, field.size, is_exact, is_const)
 
 
