@@ -22,12 +22,14 @@
 #define __sincosf sincosf
 
 namespace dlc_cpu {
-/* NaN gives zero, and what is out of range the nearest end of it. */
-template <class T> T saturated(double whole) {
+/* What is out of range gives the nearest end of it. NaN gives zero, or only the top bit where
+ * either type has 64 bits. */
+template <class T, class From> T saturated(From whole) {
     constexpr bool is_signed = (T)-1 < 0;
     constexpr T most = (T)(~0ULL >> (64 - 8 * sizeof(T) + is_signed));
     constexpr T least = is_signed ? (T)(-most - 1) : 0;
-    if (whole != whole) return 0;
+    constexpr T top_bit = (T)(1ULL << (8 * sizeof(T) - 1));
+    if (whole != whole) return sizeof(T) == 8 || sizeof(From) == 8 ? top_bit : 0;
     return whole >= (double)most ? most : whole <= (double)least ? least : (T)whole;
 }
 
@@ -59,10 +61,10 @@ template <class T> void only_float(T) = delete;
     DLC_CPU_EXTREMES_(Wide, Narrow, Wide) DLC_CPU_EXTREMES_(Wide, Wide, Narrow)
 
 #define DLC_CPU_TO_INTEGER_(name, From, To)                                                        \
-    inline To name##_rn(From x) { return dlc_cpu::saturated<To>(rint((double)x)); }                \
-    inline To name##_rz(From x) { return dlc_cpu::saturated<To>(trunc((double)x)); }               \
-    inline To name##_ru(From x) { return dlc_cpu::saturated<To>(ceil((double)x)); }                \
-    inline To name##_rd(From x) { return dlc_cpu::saturated<To>(floor((double)x)); }
+    inline To name##_rn(From x) { return dlc_cpu::saturated<To>(rint(x)); }                        \
+    inline To name##_rz(From x) { return dlc_cpu::saturated<To>(trunc(x)); }                       \
+    inline To name##_ru(From x) { return dlc_cpu::saturated<To>(ceil(x)); }                        \
+    inline To name##_rd(From x) { return dlc_cpu::saturated<To>(floor(x)); }
 #define DLC_CPU_NEAREST_(letter, stem, T)                                                          \
     inline T __##letter##add_rn(T a, T b) { return a + b; }                                        \
     inline T __##letter##sub_rn(T a, T b) { return a - b; }                                        \
@@ -139,6 +141,8 @@ inline unsigned long long __brevll(unsigned long long x) {
     return reversed;
 }
 inline unsigned __brev(unsigned x) { return (unsigned)(__brevll(x) >> 32); }
+/* The mean. Without it, integers would convert to halves and be added. */
+inline int __hadd(int a, int b) { return (int)(((long long)a + b) >> 1); }
 inline int __mulhi(int a, int b) { return (int)((long long)a * b >> 32); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned)((uint64_t)a * b >> 32); }
 inline long long __mul64hi(long long a, long long b) {

@@ -164,6 +164,19 @@ DLC_EXPORT EACH(n) void round_half(const float *x DLC_SHAPE(n), DLC_OUT __half *
     whole[i] = __float2int_rn(x[i]);
 }
 
+DLC_EXPORT ONE_BLOCK(1) void to_integers(const float *x DLC_SHAPE(1),
+                                         DLC_OUT int64_t *y DLC_SHAPE(7)) {
+    y[0] = __float2int_rz(*x);
+    y[1] = __half2int_rz(__float2half(*x));
+    y[2] = __double2int_rz(*x);
+    y[3] = __double2uint_rz(*x);
+    y[4] = __float2ll_rz(*x);
+    y[5] = __half2ll_rz(__float2half(*x));
+    y[6] = (int64_t)__bfloat162ull_rz(__float2bfloat16(*x));
+}
+
+DLC_EXPORT ONE_BLOCK(1) void mean(int a, int b, DLC_OUT int *y DLC_SHAPE(1)) { *y = __hadd(a, b); }
+
 template <class T DLC_ONE_OF(half2, nv_bfloat162)>
 DLC_EXPORT EACH(n) void pairs(const T *a DLC_SHAPE(n), const T *b DLC_SHAPE(n),
                               DLC_OUT T *y DLC_SHAPE(8, n), int n) {

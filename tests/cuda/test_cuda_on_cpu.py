@@ -151,6 +151,17 @@ def test_directed_rounding_and_saturating_integers(lib):
     assert_same(whole, x.double().round().clamp(-(2**31), 2**31 - 1).int())
 
 
+def test_nan_becomes_the_top_bit_where_either_type_has_64_bits(lib):
+    assert lib.to_integers(torch.tensor([2.75])).tolist() == [2] * 7
+    expected = [0, 0, -(2**31), 2**31, *[-(2**63)] * 3]
+    assert lib.to_integers(torch.tensor([torch.nan])).tolist() == expected
+
+
+@pytest.mark.parametrize(("a", "b"), [(3, 5), (-4, 1), (2**31 - 1, 2**31 - 3)])
+def test_hadd_of_integers_is_their_mean(lib, a, b):
+    assert torch.from_dlpack(lib.mean(a, b)).item() == (a + b) // 2
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_pairs_compute_as_torch_does(lib, dtype):
     a, b = (torch.randn(2, 4000) * torch.logspace(-6, 4, 4000)).to(dtype)
