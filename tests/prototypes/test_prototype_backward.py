@@ -110,6 +110,10 @@ BACK = "(const float grad_y[2], DLC_OUT float grad_x[2]);"
         (f"void f(const float x[2], float y[2]); DLC_BACKWARD(f) void g{BACK}", "writes 'y' in"),
         (f"void f(dlc_value v, {PLAIN[1:]} DLC_BACKWARD(f) void g{BACK}", "could hide a tensor"),
         (
+            f"void f(float a, {PLAIN[1:]} DLC_BACKWARD(f) void g(DLC_SCALAR float *a, {BACK[1:]}",
+            "'a' must be const",
+        ),
+        (
             "void f(int m, int n, const float x[m][n], DLC_OUT float y[m][n]);"
             "DLC_BACKWARD(f) void g(int m, int n, const float grad_y[m][n],"
             "DLC_OUT float grad_x[n][m]);",

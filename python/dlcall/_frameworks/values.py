@@ -20,10 +20,11 @@ def plain_value(value: Any, kind: str) -> Any:
         raise RecursionError(f"a {cls.__name__} stands for values more than {_MAX_NESTING} deep")
     if kind == "string" and isinstance(value, bytes | os.PathLike):
         return os.fsdecode(value)
-    if kind != "number":
+    if kind not in ("number", "complex"):
         return value
     numpy = sys.modules.get("numpy")
     if numpy and (isinstance(value, numpy.generic) or cls is numpy.ndarray):
-        return value.item() if value.ndim == 0 and value.dtype.kind in "biufV" else value
+        kinds = "biufV" if kind == "number" else "biufVc"
+        return value.item() if value.ndim == 0 and value.dtype.kind in kinds else value
     is_framework = cls.__module__.startswith(("torch", "jax")) or hasattr(cls, "__dlpack__")
     return value if is_framework or not hasattr(cls, "__index__") else value.__index__()

@@ -246,6 +246,8 @@ static dlc_status match_input(dlc_ctx *ctx, dlc_link *link, const dlc_param *our
         *match = (dlc_match){ours, ours, DLC_ROLE_CHOICE, false};
         return DLC_OK;
     }
+    if (ours->flags & DLC_PARAM_UPDATED)
+        return misfit(ctx, "'%s' must be const, or its new value would be a result", ours->name);
     DLC_TRY(find_source(ctx, link->forward, match));
     bool is_in_place = match->role == DLC_ROLE_GRADIENT && dlc_is_input(match->theirs);
     if (is_in_place && !(ours->flags & DLC_PARAM_WRITE))

@@ -57,7 +57,7 @@ class Caster:
 
     def _choose(self, args: Sequence[Any], dtype: torch.dtype) -> _Casts:
         """The first casts after which the runtime takes a marked overload. Else none."""
-        described = kernels.abstract(schema.decode(args))
+        described = kernels.abstract(args)
         for candidate in self._candidates_for(dtype):
             casts = tuple(
                 (i, wanted)
@@ -122,7 +122,7 @@ class Caster:
 
         @uncompiled
         def cast(*args: Any) -> Any:
-            return self.call(op, args)
+            return self.call(op, args, schema.decode(args))
 
         return cast
 
@@ -130,7 +130,7 @@ class Caster:
         """A mapped tensor lacks the KEYS, so `rule` would check dtypes that are yet to be cast."""
 
         def cast(info: Any, in_dims: Sequence[Any], *args: Any) -> Any:
-            moved, examples, dims = list(args), list(args), list(in_dims)
+            moved, examples, dims = list(args), schema.decode(args), list(in_dims)
             for i, dim in enumerate(in_dims):
                 if isinstance(dim, int):
                     moved[i], dims[i] = args[i].movedim(dim, 0), 0

@@ -111,9 +111,11 @@ class Plan:
         self.targets = targets = backward.link.targets if backward else ()
         # Autograd ignores a None too many, so this serves a node with or without a last argument.
         self.scatter = [targets.index(i) if i in targets else -1 for i in range(self.count + 1)]
-        # The inputs that get no gradient.
+        # The inputs that get no gradient. An address may be given as a tensor.
         self.left_out = [
-            i for i, p in enumerate(overload.inputs) if p.is_tensor and i not in targets
+            i
+            for i, p in enumerate(overload.inputs)
+            if (p.is_tensor or p.kind == "address") and i not in targets
         ]
         self.operator = operator_of(backward.contract.function) if backward else None
         self.attempt: Any = None  # calls the backward, where that gives only what a user gets
@@ -176,7 +178,8 @@ class Plan:
         self.unheard = [
             i
             for i, result in enumerate(results)
-            if result.is_tensor and i not in self.incoming and result not in untracked
+            if result.is_tensor or result.kind == "memory"
+            if i not in self.incoming and result not in untracked
         ]
         if backward.contract.skippable:
             pairs = zip(backward.overload.returned, link.targets, strict=False)
@@ -291,11 +294,13 @@ class Plan:
 
     @uncompiled
     def check_unheard(self, place: int, gradient: Any, results: Sequence[Any]) -> tuple[Any, ...]:
-        name = self.overload.outcomes[place].name
+        outcome = self.overload.outcomes[place]
+        name = outcome.name
+        lacked = gradient_name(name) if outcome.is_tensor else "gradient of a returned pointer"
         zero = require_zero(
             gradient.detach(),
             f"{self.contract.name}(): a gradient reached '{name}', but its backward takes "
-            f"no {gradient_name(name)}, so it would be lost; detach '{name}'",
+            f"no {lacked}, so it would be lost; detach '{name}'",
         )
         return tuple(None if each is None else each + zero for each in results)
 
