@@ -163,6 +163,17 @@ def test_layouts_of_vectors_and_structs_are_confirmed(is_declared):
     assert re.findall(r"\w+\[\d\]", doc) == ["float32[4]", "uint8[3]", "float16[2]"]
 
 
+def test_pairs_may_be_named_by_their_typedefs():
+    lib = with_nvrtc(
+        f"""{HEADER}#include <cuda_bf16.h>
+        #include <cuda_fp16.h>
+        {KERNEL} plain(half2 *h DLC_SHAPE(1), nv_bfloat162 *b DLC_SHAPE(2)) {{}}
+        template <class T DLC_ONE_OF(half2, float4)> {KERNEL} either(T *x DLC_SHAPE(3)) {{}}"""
+    )
+    assert re.findall(r"\w+\[\d\]", lib.plain.__doc__) == ["float16[2]", "bfloat16[4]"]
+    assert "float16[6]" in lib.either.__doc__
+
+
 def test_headers_flags_and_conditions_decide_the_prototypes():
     Path("inc").mkdir()
     Path("inc/sizes.h").write_bytes(b"\xef\xbb\xbf#pragma once\r\n// caf\xe9\r\n#define N BASE\r\n")

@@ -147,10 +147,15 @@ def predefined(version: tuple[int, int], architecture: str, standard: str) -> di
     }
 
 
+# CUDA has these only as typedefs, so no check may put `struct` before them.
+_PAIRS = {"half2": "__half2", "nv_bfloat162": "__nv_bfloat162"}
+
+
 def known_types(expanded: str, has_headers: bool) -> str:
     """For a scan alone: those of CUDA's types that the text names. `has_headers` says that it
     includes one of CUDA's, without which a name such as `half` can only be its own."""
     words = set(re.findall(r"\w+", expanded))
+    words |= {_PAIRS[name] for name in words & _PAIRS.keys()}
     lines = [
         '#line 1 "vector_types.h"',
         "typedef unsigned long size_t; typedef long ptrdiff_t;",
@@ -161,7 +166,9 @@ def known_types(expanded: str, has_headers: bool) -> str:
         is_vector = name in CUDA_VECTORS
         if ("half" in name or "nv_" in name) and not has_headers:
             continue
-        if is_vector and ctype.layout and ctype.lane:
+        if name in _PAIRS:
+            lines.append(f"typedef struct {_PAIRS[name]} {name};")
+        elif is_vector and ctype.layout and ctype.lane:
             # The compiler is asked to confirm each named member, and a class's are not known.
             members = f"unsigned : {8 * NUMBERS[ctype.lane.name][0] * ctype.lanes};"
             if ctype.lane.is_scalar:
