@@ -34,6 +34,12 @@ void turn_backward(double _Complex by, const float grad_y[1], DLC_OUT float grad
     *grad_x = *grad_y * (float)by;
 }
 
+typedef struct { float by; } setting;
+DLC_EXPORT void scale(const float x[1], setting s, DLC_OUT float y[1]) { *y = *x * s.by; }
+DLC_BACKWARD(scale) void scale_backward(setting s, const float grad_y[1], DLC_OUT float grad_x[1]) {
+    *grad_x = *grad_y * s.by;
+}
+
 DLC_EXPORT DLC_AUTOCAST void cast(const float x[1], dlc_value options, DLC_OUT float y[1]) {
     *y = *x;
 }
@@ -73,6 +79,16 @@ def test_a_complex_number_keeps_the_value_of_its_call(k, x):
     by *= 5
     y.backward()
     assert x.grad == 2
+
+
+def test_a_struct_by_value_keeps_the_value_of_its_call(k, x):
+    setting = k.setting(by=2)
+    y = k.scale(x, setting)
+    setting.by = 3
+    z = k.scale(y, s=setting)
+    setting.by = 7
+    z.backward()
+    assert x.grad == 6
 
 
 def test_autocast_leaves_a_sequence_alone(k):

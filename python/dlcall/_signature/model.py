@@ -29,6 +29,7 @@ class Param(NamedTuple):
     batch: bool  # a DLC_BATCH size, or an array that starts with one
     write: bool
     out: bool
+    whole: bool  # a struct by value
     scratch: bool
     saved: bool  # scratch that the backward takes
     optional: bool  # an input that may be None, or an output that False skips
@@ -117,6 +118,7 @@ def _param(info: ParameterInfo, batches: set[str]) -> Param:
         batch=info["batch"] or bool(dims and dims[0] in batches),
         write=info["write"],
         out=info["out"],
+        whole=info["whole"],
         scratch=info["scratch"],
         saved=info["saved"],
         optional=info["optional"],

@@ -73,6 +73,13 @@ static PyObject *make_memo(const py_node *node, PyObject *const *values, PyObjec
     Py_DECREF(sizes);
     for (int i = 0; memo && i < node->kept.count; i++)
         py_tuple_put(&memo, PY_MEMO_CONSTANTS + i, Py_NewRef(values[node->kept.at[i]]));
+    for (int i = 0; memo && i < node->by_value.count; i++) {
+        int place = PY_MEMO_CONSTANTS + node->by_value.at[i];
+        PyObject *original = PyTuple_GET_ITEM(memo, place);
+        PyObject *copy = py_module_call("copy", "copy", original);
+        py_tuple_put(&memo, place, copy);
+        if (copy) Py_DECREF(original);
+    }
     if (memo) py_tuple_put(&memo, PY_MEMO_STREAM, py_use_stream_innermost());
     if (memo) {
         py_tuple_put(&memo, PY_MEMO_SHAPES,

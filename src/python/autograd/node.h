@@ -22,7 +22,7 @@ typedef struct py_places {
 #define PY_NODE_PLACES(each) \
     each(saved) each(kept) each(targets) each(left_out) each(incoming) each(unheard) each(order) \
     each(optional) each(scatter) each(copied) each(strided) each(size_inputs) each(size_axes) \
-    each(written) each(tracked) each(watched)
+    each(written) each(tracked) each(watched) each(by_value)
 #define PY_NODE_FLAGS(each) each(several) each(is_exact) each(finds_sizes) each(sets_fields)
 #define PY_NODE_COUNTS(each) each(count) each(result_count) each(saved_count)
 #define PY_NODE_OBJECTS(each) each(attempt) each(choices) each(how_made) each(ordinary_view)

@@ -121,6 +121,7 @@ class Plan:
         self.attempt: Any = None  # calls the backward, where that gives only what a user gets
         self.saved: list[int] = []  # among the inputs, or from the end among the outcomes
         self.kept: list[int] = []  # the inputs that are no tensors
+        self.by_value: list[int] = []  # among those, the structs that are kept as copies
         self.sizes: list[str] = []  # that the backward cannot infer
         self.choices: tuple[Any, ...] = ()
         self.order: list[int] = []
@@ -156,6 +157,7 @@ class Plan:
         tensors = [i for i in link.places("input") if inputs[i].is_tensor]
         self.saved = tensors + [i - len(results) for i in link.places("result")]
         self.kept = [i for i in link.places("input") if i not in tensors]
+        self.by_value = [k for k, i in enumerate(self.kept) if inputs[i].whole]
         self.sizes = [self.overload.params[i].name for i in link.places("size")]
         self.choices = tuple(backward.overload.inputs[i].choice for i in link.places("choice"))
         # In the order in which the extension gathers them.
