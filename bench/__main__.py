@@ -23,7 +23,7 @@ def _replace(path: Path, text: str) -> None:
 
 
 def _write(order: list[str], reports: dict[str, Report]) -> None:
-    sections = {name: _page.as_markdown(name, report) for name, report in reports.items()}
+    sections = {name: _page.as_markdown(report) for name, report in reports.items()}
     _replace(PAGE, _page.rewrite(PAGE.read_text(encoding="utf-8"), order, sections))
     if "signatures" in reports:
         panels = {k: rows for t in reports["signatures"].tables for k, rows in t.chart.items()}

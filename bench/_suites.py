@@ -3,31 +3,19 @@
 from __future__ import annotations
 
 import ast
-import importlib
+import importlib.metadata
+import itertools
 import os
 import platform
 import re
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
 from ._native import CC
 from ._results import Report
 
-# Import name and distribution.
-_PACKAGES = {
-    "dlcall": "dlcall",
-    "numpy": "numpy",
-    "torch": "torch",
-    "jax": "jax",
-    "tvm_ffi": "apache-tvm-ffi",
-    "nanobind": "nanobind",
-    "pybind11": "pybind11",
-    "cffi": "cffi",
-    "scipy": "scipy",
-    "numba": "numba",
-}
+_PACKAGES = "dlcall numpy torch jax apache-tvm-ffi nanobind pybind11 cffi scipy numba"
 
 
 def discover(folder: Path = Path(__file__).parent) -> list[str]:
@@ -49,13 +37,13 @@ def _processor() -> str:
 
 
 def _setting() -> str:
-    """The machine, and the versions of the packages that this process has used."""
+    """The machine, and the versions of the packages that are installed."""
     compiler = subprocess.check_output([*CC, "--version"], text=True).splitlines()[0]
     threading = " free-threaded" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
     versions = [
-        f"{name} {sys.modules[module].__version__}"
-        for module, name in _PACKAGES.items()
-        if module in sys.modules
+        f"{name} {found.version}"
+        for name in _PACKAGES.split()
+        for found in itertools.islice(importlib.metadata.distributions(name=name), 1)
     ]
     return (
         f"{_processor()}, {len(os.sched_getaffinity(0))} cores, {platform.machine()} "

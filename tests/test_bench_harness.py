@@ -132,11 +132,38 @@ def test_rewriting_replaces_only_the_suites_that_ran(bench):
         page.rewrite(f"{page.END}{page.BEGIN}", ["a"], {"a": "A"})
 
 
-def test_the_summary_counts_each_sections_targets(bench):
-    page = bench("_page")
-    section = "## With `x`\n\n| a | met |\n| b | MISSED |\n| c |  |\n| d | met |"
+def test_a_table_says_once_what_its_rows_share_and_the_summary_counts_its_targets(bench):
+    page, results = bench("_page"), bench("_results")
+    rows = [
+        results.Row(work, ours, "peer", 20, target)
+        for work, ours, target in [
+            ("a", 20, results.within(1)),
+            ("b", 30, results.within(1)),
+            ("c", 40, None),
+        ]
+    ]
+    mixed = results.compare("d", {"dlcall": 10, "p": 20, "q": 5}, {"p": results.faster(2)})
+    tables = [results.Table("", each) for each in (rows, mixed, rows[2:])]
+    section = page.as_markdown(results.Report("With `x`", tables, "a machine"))
+    assert "| Work | dlcall | peer | Relative time | Target |\n" in section
+    assert "| b | 30.0 ns | 20.0 ns | 1.50x | ≤1x **missed** |\n" in section
+    assert "| p: 20.0 ns | 2.00x as fast | ≥2x |\n|  |  | q: 5.00 ns | 2.00x the time |" in section
     text = page.rewrite(page.BEGIN + page.END, ["a"], {"a": section})
-    assert "| [With `x`](#with-x) | 2 of 3 |\n" in text
+    assert "| [With `x`](#with-x) | `a` | 2/3 |\n" in text
+
+
+def test_the_commonest_setting_stands_once_and_each_section_keeps_its_own(bench):
+    page = bench("_page")
+
+    def written(text, **machines):
+        sections = {name: f"## {name}\n\nMeasured on {on}." for name, on in machines.items()}
+        return page.rewrite(text, ["a", "b", "c"], sections)
+
+    first = written(page.BEGIN + page.END, a="old", b="old", c="old")
+    assert first.count("Measured on") == 1
+    second = written(first, a="new", c="new")
+    assert "|\n\nMeasured on new." in second and "## b\n\nMeasured on old." in second
+    assert second.count("Measured on") == 2
 
 
 def test_the_published_page_can_be_rewritten(bench):
