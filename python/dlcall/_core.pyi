@@ -22,7 +22,6 @@ class ParameterInfo(TypedDict):
     zeroed: bool
     reference: bool  # a DLC_SCALAR
     updated: bool  # a DLC_SCALAR whose new value is a result
-    whole: bool  # a struct by value
     keep: bool
     borrowed: bool
     bytes: bool  # an array of any dtype, whose last dimension counts bytes

@@ -111,7 +111,6 @@ static PyObject *describe_param(const dlc_signature *signature, const dlc_param 
     SET_TRUTH("out", flags & DLC_PARAM_OUT);
     SET_TRUTH("reference", flags & DLC_PARAM_REFERENCE);
     SET_TRUTH("updated", flags & DLC_PARAM_UPDATED);
-    SET_TRUTH("whole", flags & DLC_PARAM_WHOLE);
     SET_TRUTH("keep", flags & DLC_PARAM_KEEP);
     SET_TRUTH("borrowed", flags & DLC_PARAM_BORROWED);
     SET_TRUTH("bytes", flags & DLC_PARAM_BYTES);
