@@ -29,11 +29,11 @@ def test_a_function_of_numbers_broadcasts_and_casts():
     assert_array_equal(ufunc("four", c=1)(X, 2, X[0]), X + 8 + 8 * X[0])
 
 
-@pytest.mark.parametrize("count", range(10))
+@pytest.mark.parametrize("count", [0, 1, 15, 16, 17, 32, 39])
 def test_contiguous_operands_of_any_length_stay_in_their_bounds(count):
-    x, out = np.arange(9.0)[:count], np.full(10, -1.0)
+    x, out = np.arange(39.0)[:count], np.full(40, -1.0)
     ufunc("four")(x, 2 * x, 3 * x, 4 * x, out=out[:count])
-    assert out.tolist() == [*(49 * x), *[-1] * (10 - count)]
+    assert out.tolist() == [*(49 * x), *[-1] * (40 - count)]
     assert_array_equal(ufunc("narrow", by=2)(x.astype("f4")), 2 * x)
 
 

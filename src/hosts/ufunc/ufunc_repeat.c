@@ -45,12 +45,12 @@ typedef void map(void (*function)(void), const dlc_rows *inputs, dlc_rows out, i
 #define ROW(T, list)                                                                               \
     (*(T *)out.first = ((T (*)(list(TYPE, T)))function)(list(ELEMENT, T)), list(ADVANCE, T),       \
      out.first += STEP(T, out))
+#define FOUR_TIMES(x) (x, x, x, x)
 #define DEFINE_MAP(T, list)                                                                        \
     static void map_##T##_##list(void (*function)(void), const dlc_rows *inputs, dlc_rows out,     \
                                  int64_t count, bool is_dense) {                                   \
         dlc_rows in[] = {list(INPUT, T)};                                                          \
-        for (; is_dense && count >= 4; count -= 4)                                                 \
-            ROW(T, list), ROW(T, list), ROW(T, list), ROW(T, list);                                \
+        for (; is_dense && count >= 16; count -= 16) FOUR_TIMES(FOUR_TIMES(ROW(T, list)));         \
         for (; count; count--) ROW(T, list);                                                       \
     }
 #define DEFINE_MAPS(T)                                                                             \
