@@ -48,13 +48,15 @@ def _paragraph(text: str) -> str:
 
 
 def _columns(table: Table) -> dict[str, list[str]]:
-    """By heading. What all of a column's cells would repeat stands in its heading."""
+    """By heading. What nearly all of a column's cells would repeat stands in its heading."""
     works, ours, peers, theirs, ratios, goals, results = map(list, zip(*_lines(table), strict=True))
     columns = {"Work": works, "dlcall": ours}
-    if len(named := set(peers) - {""}) == 1:
-        columns[named.pop()] = theirs
-    else:
-        columns["Beside"] = [f"{a}: {b}" if a else "" for a, b in zip(peers, theirs, strict=True)]
+    usual = statistics.mode(peers)
+    is_shared = bool(usual) and 3 * peers.count(usual) > 2 * sum(map(bool, peers))
+    columns[usual if is_shared else "Beside"] = [
+        figure if not peer or (is_shared and peer == usual) else f"{peer}: {figure}"
+        for peer, figure in zip(peers, theirs, strict=True)
+    ]
     if len(senses := {each.partition(" ")[2] for each in ratios if each}) == 1:
         heading = "Speed-up" if senses == {"as fast"} else "Relative time"
         columns[heading] = [each.partition(" ")[0] for each in ratios]
