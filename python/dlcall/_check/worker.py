@@ -11,6 +11,7 @@ import fcntl
 import os
 import select
 import signal
+import tempfile
 import time
 import traceback
 import warnings
@@ -48,7 +49,9 @@ class Worker:
 
     def _fork(self, request: Request) -> None:
         self._pipe, theirs = map(_moved, Pipe())
-        self._log, self._clock, parent = os.memfd_create("dlcall-check"), 0.0, os.getpid()
+        with tempfile.TemporaryFile() as log:  # conda's Pythons lack os.memfd_create
+            self._log = os.dup(log.fileno())
+        self._clock, parent = 0.0, os.getpid()
         with theirs, warnings.catch_warnings():
             warnings.filterwarnings("ignore", r".*\bfork\(\)")
             self._pid = os.fork()
