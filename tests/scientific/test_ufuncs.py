@@ -123,6 +123,11 @@ def test_a_kernels_error_is_raised_and_ends_the_loop(call):
     assert ufunc("root")(4, 5) == 3
 
 
+def test_a_kernels_error_outlasts_the_cast_of_what_was_computed_before_it():
+    with pytest.raises(ValueError, match="-4 is negative"):
+        ufunc("root")([1e200, -4.0], 0, out=np.empty(2, "f4"))
+
+
 def test_a_cplusplus_exception_is_raised():
     source = """#include <dlcall.h>
         DLC_EXPORT double f(double x) { if (x < 0) throw 1; return x; }"""

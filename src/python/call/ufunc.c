@@ -120,14 +120,25 @@ static int check_input(const PyUFuncObject *ufunc, PyTypeObject *type) {
     return -1;
 }
 
-static PyObject *call_generalised(PyObject *self, PyObject *const *args, size_t count,
-                                  PyObject *keywords) {
+/* After a loop has failed, NumPy may still cast its unwritten buffer to an output. If it warns of
+ * what it finds there, with our exception set, Python makes that the cause of a SystemError. */
+static DLC_COLD void recover_error(void) {
+    PyObject *raised = py_exception_take();
+    PyObject *cause = PyException_GetCause(raised);
+    py_exception_restore(cause ? cause : Py_NewRef(raised));
+    Py_DECREF(raised);
+}
+
+static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords) {
     const PyUFuncObject *ufunc = (const PyUFuncObject *)self;
-    for (Py_ssize_t i = 0; i < ufunc->nin && i < PyVectorcall_NARGS(count); i++) {
+    Py_ssize_t checked = ufunc->core_enabled ? Py_MIN(ufunc->nin, PyVectorcall_NARGS(count)) : 0;
+    for (Py_ssize_t i = 0; i < checked; i++) {
         if (check_input(ufunc, Py_TYPE(args[i])) < 0) return NULL;
     }
     const storage *s = PyCapsule_GetPointer(PyTuple_GET_ITEM(ufunc->obj, 0), NULL);
-    return s->call(self, args, count, keywords);
+    PyObject *result = s->call(self, args, count, keywords);
+    if (!result && may_have_raised && PyErr_ExceptionMatches(PyExc_SystemError)) recover_error();
+    return result;
 }
 
 /* ---- Making --------------------------------------------------------------------------------- */
@@ -251,7 +262,7 @@ PyObject *py_ufunc_new(PyObject *module, PyObject *args) {
     }
     ufunc->obj = kept;
     if (computes_sizes) ufunc->process_core_dims_func = complete_sizes;
-    if (core) s->call = ufunc->vectorcall, ufunc->vectorcall = call_generalised;
+    s->call = ufunc->vectorcall, ufunc->vectorcall = call;
     fill_loops(ufunc, &model);
     return (PyObject *)ufunc;
 }
