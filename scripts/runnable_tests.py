@@ -5,14 +5,26 @@ No test may skip, so one that needs a missing package is left out instead.
 
 import ctypes
 import importlib.util
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 # Also inside strings, since many tests run their code in another process.
 IMPORT = re.compile(r"(?:^|[\"';])\s*(?:from (\w+)[\w.]* import|import ([\w., ]+))", re.M)
 OPTIONAL = {"numpy", "ml_dtypes", "torch", "jax", "pyarrow", "tvm_ffi", "dask", "scipy_openblas32"}
-OPTIONAL |= {"greenlet", "cffi", "numba", "scipy", "ziglang", "mypy"}
+OPTIONAL |= {
+    "greenlet",
+    "cffi",
+    "numba",
+    "scipy",
+    "ziglang",
+    "mypy",
+    "nbclient",
+    "pandas",
+    "xarray",
+}
 LIBRARIES = ("libfftw3.so.3", "liblapack.so.3")
 
 
@@ -37,9 +49,14 @@ for library in LIBRARIES:
         ctypes.CDLL(library)
     except OSError:
         missing.add(library)
+# A compiler with a sysroot of its own, as conda's are, does not see the system's libraries.
+preprocess = [os.environ.get("CC", "cc"), "-E", "-"]
+if subprocess.run(preprocess, input=b"#include <gsl/gsl_math.h>", capture_output=True).returncode:
+    missing.add("system_headers")
 print("-m" + " and ".join(["not gpu", *(f"not needs(package='{name}')" for name in missing)]))
 for argument in sys.argv[1:]:
-    lacking = imports(Path(argument), set()) & missing
+    paths = filter(Path.exists, [Path(argument), Path(argument).with_name("conftest.py")])
+    lacking = {name for path in paths for name in imports(path, set())} & missing
     if lacking:
         print(f"left out, for want of {', '.join(sorted(lacking))}: {argument}", file=sys.stderr)
     else:

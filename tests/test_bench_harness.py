@@ -89,7 +89,7 @@ def test_the_mean_and_the_range_are_of_every_ratio(bench):
     assert verdicts == [False, True]
 
 
-@pytest.mark.needs("numpy")
+@pytest.mark.needs(package="numpy")
 def test_signatures_are_chosen_by_name_by_framework_or_by_both(bench):
     select = bench("_signatures").select
     assert select(["add"]) == [("add", "torch"), ("add", "numpy")]
@@ -99,7 +99,7 @@ def test_signatures_are_chosen_by_name_by_framework_or_by_both(bench):
         select(["add", "rms", "swiglu:numpy"])
 
 
-@pytest.mark.needs("numpy")
+@pytest.mark.needs(package="numpy")
 def test_each_twin_passes_a_check_that_its_empty_kernel_fails(bench):
     signatures = bench("_signatures")
     for name, framework in signatures.select(["numpy"]):
@@ -109,7 +109,7 @@ def test_each_twin_passes_a_check_that_its_empty_kernel_fails(bench):
             call.check(call.function())
 
 
-@pytest.mark.needs("numpy")
+@pytest.mark.needs(package="numpy")
 def test_calls_in_turn_keep_their_own_arguments_and_keywords(bench):
     signatures, seen = bench("_signatures"), []
     calls = [signatures.Call("", [1, 2], keywords={"y": 3}), signatures.Call("", [4])]

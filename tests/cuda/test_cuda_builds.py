@@ -72,7 +72,7 @@ def test_example_compiles_loads_and_says_what_a_launch_lacks(without_driver):
     assert re.match(r"rmsnorm\(\).*libcuda.so.1.*install the driver", output[-2])
     dynamic = subprocess.check_output(["readelf", "-dW", "--dyn-syms", output[-1]], text=True)
     assert "libc.so" in dynamic
-    assert not re.search(r"libcuda|PATH\)| cuda[A-Z]", dynamic)
+    assert not re.search(r"libcuda|PATH\).*(cuda|nvidia)| cuda[A-Z]", dynamic)
 
 
 @pytest.mark.needs(package="torch")

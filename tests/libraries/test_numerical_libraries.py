@@ -10,6 +10,8 @@ from library_support import example, printed_by
 
 import dlcall
 
+pytestmark = pytest.mark.needs(package="system_headers")
+
 
 def test_the_gsl_example_runs(capsys):
     integral, oscillator, error = printed_by("gsl_ode", capsys)

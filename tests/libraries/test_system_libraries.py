@@ -13,6 +13,8 @@ from library_support import example, printed_by
 
 import dlcall
 
+pytestmark = pytest.mark.needs(package="system_headers")
+
 DATA = np.random.default_rng(0).integers(0, 4, 50_000, "u1").tobytes()
 CHUNKS = [DATA[start : start + 7000] for start in range(0, len(DATA), 7000)]
 

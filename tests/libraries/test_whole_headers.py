@@ -9,6 +9,8 @@ import pytest
 import dlcall
 from dlcall import _cli
 
+pytestmark = pytest.mark.needs(package="system_headers")
+
 GSL = sorted(f"gsl/{path.name}" for path in Path("/usr/include/gsl").glob("*.h"))
 LIBRARIES = {
     "GSL": ("libgsl.so.27", GSL, 5000),

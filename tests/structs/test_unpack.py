@@ -71,7 +71,7 @@ def test_no_bare_pointer_is_offered_with_the_members_as_its_parameters(how):
         _ = library(how).difference.ctypes
 
 
-@pytest.mark.needs("torch")
+@pytest.mark.needs(package="torch")
 def test_gradients_go_by_the_names_of_members():
     import torch
 
