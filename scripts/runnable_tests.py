@@ -14,17 +14,8 @@ from pathlib import Path
 # Also inside strings, since many tests run their code in another process.
 IMPORT = re.compile(r"(?:^|[\"';])\s*(?:from (\w+)[\w.]* import|import ([\w., ]+))", re.M)
 OPTIONAL = {"numpy", "ml_dtypes", "torch", "jax", "pyarrow", "tvm_ffi", "dask", "scipy_openblas32"}
-OPTIONAL |= {
-    "greenlet",
-    "cffi",
-    "numba",
-    "scipy",
-    "ziglang",
-    "mypy",
-    "nbclient",
-    "pandas",
-    "xarray",
-}
+OPTIONAL |= {"greenlet", "cffi", "numba", "scipy", "ziglang", "mypy", "nbclient", "pandas"}
+OPTIONAL |= {"xarray", "onnx", "onnxscript"}
 LIBRARIES = ("libfftw3.so.3", "liblapack.so.3")
 
 
@@ -40,10 +31,16 @@ def imports(path: Path, seen: set[Path]) -> set[str]:
 
 
 missing = {name for name in OPTIONAL if not importlib.util.find_spec(name)}
-if "torch" not in missing and not hasattr(
-    importlib.import_module("torch").Tensor, "__dlpack_c_exchange_api__"
-):
+torch = None if "torch" in missing else importlib.import_module("torch")
+if torch and not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     missing.add("torch_exchange_table")
+if not torch or torch.__version__ < "2.10":
+    missing.add("torch_2_10")
+# conda's torch brings LLVM's OpenMP under GNU's name, and MKL's versions of FFTW's functions.
+if torch and hasattr(ctypes.CDLL("libgomp.so.1"), "__kmpc_fork_call"):
+    missing.add("gnu_openmp")
+if hasattr(ctypes.CDLL(None), "fftw_plan_dft"):
+    missing.add("libfftw3.so.3")
 for library in LIBRARIES:
     try:
         ctypes.CDLL(library)

@@ -7,6 +7,8 @@ import pytest
 
 from support import build, run_python
 
+pytestmark = pytest.mark.needs(package="gnu_openmp")
+
 TEAM = """
     DLC_EXPORT int team(void) {
         int count = 0;

@@ -1,8 +1,10 @@
 """DLC_PARALLEL with torch's tensors, on torch's threads."""
 
+import pytest
 from parallel_support import run
 
 
+@pytest.mark.needs(package="gnu_openmp")
 def test_calls_use_the_pool_of_torch_and_a_forked_child_does_not():
     run("""
         import ctypes, torch

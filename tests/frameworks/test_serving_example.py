@@ -12,6 +12,8 @@ from torch_tools import private_inductor_cache  # noqa: F401
 import dlcall
 from support import ROOT, run_python
 
+pytestmark = pytest.mark.needs(package="torch_2_10")
+
 EXAMPLE = ROOT / "examples" / "serve"
 SOURCE = ROOT / "examples" / "transformer.c"
 

@@ -28,7 +28,7 @@ def endings(tmp_path_factory):
             timeout=600,
         )
         assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        return json.loads(done.stdout.splitlines()[-1])  # gloo may print first
 
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(run, range(2)))

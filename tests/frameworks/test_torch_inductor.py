@@ -22,6 +22,8 @@ import dlcall
 from dlcall._frameworks.torch_ops import inductor, library
 from support import build, run_python
 
+pytestmark = pytest.mark.needs(package="torch_2_10")
+
 SAVING = """
 DLC_EXPORT void f(int64_t n, const float x[n], DLC_OUT float y[n], DLC_SCRATCH float slope[n]) {
     for (int64_t i = 0; i < n; i++) y[i] = x[i] * x[i], slope[i] = 2 * x[i];

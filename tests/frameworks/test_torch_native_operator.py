@@ -13,6 +13,8 @@ from dlcall._frameworks.contract import contract_of
 from dlcall._frameworks.torch_tensors.dtypes import dtype_words
 from support import build, run_python
 
+pytestmark = pytest.mark.needs(package="torch_2_10")
+
 SOURCE = """
 DLC_EXPORT void dtype_of(const dlc_tensor *x, DLC_OUT int32_t word[1]) {
     *word = x->dtype.code | x->dtype.bits << 8 | x->dtype.lanes << 16;

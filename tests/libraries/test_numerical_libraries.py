@@ -87,12 +87,14 @@ def test_a_struct_passes_and_returns_by_value(gsl):
     assert list(product.dat) == [-5, 10]
 
 
+@pytest.mark.needs(package="libfftw3.so.3")
 def test_the_fftw_example_runs(capsys):
     *peaks, error = printed_by("fftw_plan", capsys)
     assert peaks == ["the peak is in bin 3", "the peak is in bin 7"]
     assert "'spectrum' has shape (32,)" in error
 
 
+@pytest.mark.needs(package="libfftw3.so.3")
 def test_a_plan_keeps_its_arrays_until_it_is_destroyed():
     fftw = example("fftw_plan")["fftw"]
     signal, spectrum = np.random.default_rng(0).random(1000), np.empty(501, complex)
@@ -111,6 +113,7 @@ def test_a_plan_keeps_its_arrays_until_it_is_destroyed():
     ("header", "declare"),
     [("fftw3.h", "typedef double _Complex fftw_complex;"), (["complex.h", "fftw3.h"], None)],
 )
+@pytest.mark.needs(package="libfftw3.so.3")
 def test_fftw_takes_complex_arrays_where_its_pairs_are_complex_numbers(header, declare):
     fftw = dlcall.load("libfftw3.so.3", declare, header=header)
     x, y = np.arange(8) * 1j, np.empty(8, complex)

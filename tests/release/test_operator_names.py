@@ -87,7 +87,7 @@ def test_old_declarations_give_the_same_signatures_byte_for_byte():
     assert text.decode() == (NAMES_1 / "signatures.txt").read_text()
 
 
-@pytest.mark.needs(package="torch")
+@pytest.mark.needs(package="torch_2_10")
 def test_a_program_that_the_first_release_saved_runs(installed):
     code = f"""
         torch = __import__("torch")
