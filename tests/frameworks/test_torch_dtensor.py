@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.needs(package="torch")
+pytestmark = pytest.mark.needs(package="torch_2_10")
 
 SCRIPT = Path(__file__).with_name("dtensor_cases.py")
 
