@@ -50,6 +50,7 @@ def test_an_unknown_function_is_an_error(capsys):
     assert "there is no function 'nope'" in capsys.readouterr().err
 
 
+@pytest.mark.needs(package="torch")
 def test_the_example_that_is_built_from_text_passes():
     command = [sys.executable, "-m", "dlcall", "check", EXAMPLES / "rmsnorm.py"]
     assert subprocess.check_output(command).endswith(b"1 passed, 0 failed, 0 not checked\n")

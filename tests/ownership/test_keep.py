@@ -322,6 +322,25 @@ def test_in_a_garbage_cycle_destructors_run_before_their_fields_go(k):
     assert (seen, k.take_events(), watch()) == ([True], "ab", None)
 
 
+def test_a_handle_in_the_field_of_a_garbage_struct_ends_with_its_own_fields_intact(k):
+    seen = []
+
+    def make_inner():  # first, since the collector clears the oldest objects first
+        inner = k.stream_new()
+        inner.buffer, inner.on_close = "b", lambda: seen.append("closed")
+        return inner
+
+    def make_garbage(inner):
+        outer = k.stream(next=inner)
+        outer.on_close = lambda: outer
+
+    gc.collect()
+    k.take_events()
+    make_garbage(make_inner())
+    gc.collect()
+    assert (seen, k.take_events()) == (["closed"], "b")
+
+
 def test_a_freed_handle_in_a_garbage_cycle_is_not_freed_again(k):
     with k.stream_new() as stream:
         stream.buffer = "s"

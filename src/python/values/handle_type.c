@@ -18,7 +18,7 @@ PyObject *py_handle_of(dlc_handle *handle) {
     if (!self) return NULL;
     self->handle = dlc_object_retain(&handle->header).as.p;
     self->weak_references = NULL;
-    self->is_in_field = false;
+    self->is_in_field = self->is_waiting = false;
     if (__atomic_load_n(&handle->attachment, __ATOMIC_ACQUIRE) ||
         __atomic_load_n(&handle->keeping, __ATOMIC_ACQUIRE))
         PyObject_GC_Track(self);
@@ -61,7 +61,7 @@ int py_handle_enter(dlc_handle *handle) {
 /* What the handle holds is the wrapper's only while nothing else has the handle. */
 static int traverse(PyObject *self, visitproc visit, void *arg) {
     const dlc_handle *handle = ((py_handle *)self)->handle;
-    if (!dlc_has_one_owner(&handle->header)) return 0;
+    if (!dlc_has_one_owner(&handle->header) || ((py_handle *)self)->is_waiting) return 0;
     Py_VISIT(handle->attachment);
     return py_kept_objects_visit(handle, visit, arg);
 }
@@ -79,16 +79,20 @@ static dlc_status free_quietly(dlc_ctx *ctx, dlc_handle *handle) {
 }
 
 /* In a garbage cycle, the destructor must run while what it keeps is intact. One that is in a field
- * waits for that field's struct, whose destructor may use it. */
+ * waits for that field's struct, whose destructor may use it. Meanwhile it hides what it keeps,
+ * which the collector then takes for resurrected. */
 static void finalize(PyObject *self) {
     dlc_handle *handle = ((py_handle *)self)->handle;
     if (!dlc_has_one_owner(&handle->header)) return;
     bool is_in_field = __atomic_load_n(&((py_handle *)self)->is_in_field, __ATOMIC_RELAXED);
-    if (!py_keeps_objects(handle) && (!handle->attachment || is_in_field)) return;
+    if (handle->memory || !dlc_handle_is_owner(handle)) return;
+    if (!py_keeps_objects(handle) && (!handle->attachment || is_in_field)) {
+        ((py_handle *)self)->is_waiting = handle->attachment && dlc_handle_is_live(handle);
+        return;
+    }
     PyObject *pending = PyErr_Occurred() ? py_exception_take() : NULL;
-    bool is_freed =
-        !handle->memory && dlc_handle_is_owner(handle) && free_quietly(NULL, handle) == DLC_OK;
-    if (is_freed && handle->attachment) PyDict_Clear(handle->attachment);
+    if (free_quietly(NULL, handle) == DLC_OK && handle->attachment)
+        PyDict_Clear(handle->attachment);
     py_exception_restore(pending);
 }
 

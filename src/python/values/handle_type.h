@@ -12,6 +12,7 @@ typedef struct py_handle {
     dlc_handle *handle; /* owned */
     PyObject *weak_references;
     bool is_in_field; /* a pointer field has been given it; atomic */
+    bool is_waiting;  /* it is garbage, and its destructor has yet to run */
 } py_handle;
 
 /* It lasts as long as the process, like its type, and is no heap type to Python. */
