@@ -79,6 +79,12 @@ def test_a_nul_ends_the_name_in_a_line_marker():
     )
 
 
+def test_a_comment_that_keeps_clang_from_closing_a_brace_is_noticed():
+    source = "#define END(x) }\nnamespace a { END //\n (1)\nDLC_EXPORT void f();"
+    with pytest.raises(front.CommentsInterfere):
+        front.scan_cplusplus(preprocess(HEADER + source, "clang++"))
+
+
 def test_a_comment_before_a_directive_is_never_misread():
     source = HEADER + "/* c */ #define N 2\n#ifndef N\n#define N 1\n#endif\n"
     source += "DLC_EXPORT void f(int x DLC_DEFAULT(N));"

@@ -210,3 +210,20 @@ def test_the_advice_for_assigning_a_slice_works(lib):
     np.asarray(shape.bytes)[:2] = [1, 2]
     shape.bytes[-1] = 4
     assert shape.bytes == [1, 2, 0, 4]
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+@pytest.mark.parametrize(("integer", "real"), [("int", "float"), ("long", "double")])
+def test_a_declared_member_may_not_mistake_an_integer_for_a_float(cc, integer, real, monkeypatch):
+    def built(theirs, ours):
+        text = "typedef struct {{ {} x; }} box; double unbox(box b)"
+        return dlcall.compile(
+            text.format(theirs) + "{ return b.x; }", declare=text.format(ours) + ";"
+        )
+
+    monkeypatch.setenv("CC", cc)
+    lib = built(real, real)
+    assert lib.unbox(lib.box(x=1.5)) == 1.5
+    for pair in (integer, real), (real, integer):
+        with pytest.raises(dlcall.CompileError, match="<declare>:1:.* static.assert"):
+            built(*pair)

@@ -204,6 +204,9 @@ def split_statements(text: str, file: str, *, strict: bool = False) -> Iterator[
 
     if strict and (depth or blocks[1:]):
         raise error_at(*(origin or place.at(len(text))), "'{' is never closed")
+    if blocks[1:]:  # clang expands no macro that has a comment before its arguments
+        file, line = place.at(len(text))
+        raise CommentsInterfere(f"{file}:{line}: a namespace is never closed")
     if rest := text[start:].lstrip():
         origin = origin or place.at(len(text) - len(rest))
         yield finish(rest if head is None else head, False)

@@ -334,7 +334,9 @@ def _tests(
         if with_types and field.is_plain and not field.is_vector:
             cast = f"(__typeof__((({root} *)0)->{element}))"
             is_float = "float" in field.type
-            yield f"{cast}0.5 {'>' if is_float else '<='} 0"
+            # By the usual conversions, since clang's C compares no floats in a static assertion.
+            floats = f"(sizeof({cast}0 + 0LL) < 8 || sizeof({cast}0 + 0.0F) >= 8)"
+            yield floats if is_float else f"!{floats}"
             if not is_float and "char" not in field.flags:
                 yield f"{cast}-1 {'> 0' if field.type[0] == 'u' else '< 1'}"
         if field.kind == "struct" and field.type not in covered:
