@@ -5,4 +5,5 @@ find_package(dlcall CONFIG REQUIRED)
 find_package(Torch REQUIRED)
 
 add_executable(serve main.cpp)
+target_compile_features(serve PRIVATE cxx_std_20) # as torch's headers need from 2.14
 target_link_libraries(serve PRIVATE dlcall::dlcall torch)

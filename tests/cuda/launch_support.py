@@ -11,7 +11,7 @@ from cuda_stand_in import HERE, driver, driver_path
 
 import dlcall
 
-STRICT = ["-Wall", "-Wextra", "-Werror"]
+STRICT = ["-Wall", "-Wextra", "-Werror", "-Wno-unused-function"]  # CUDA's headers, under clang
 ON_DEVICE_0 = "-gencode=arch=compute_86,code=sm_86"
 # DLPack's code and bits.
 _DTYPES = {"float32": (2, 32), "float16": (2, 16), "bfloat16": (4, 16), "int32": (0, 32)}

@@ -57,7 +57,8 @@ def test_example_compiles_loads_and_says_what_a_launch_lacks(without_driver):
         f"""
         import array, types, dlcall
         source = {str(ROOT / "examples" / "cuda_rmsnorm.cu")!r}
-        lib = dlcall.compile(files=[source], flags=[{ARCHITECTURE!r}, "-Wall", "-Werror"])
+        flags = [{ARCHITECTURE!r}, "-Wall", "-Werror", "-Wno-unused-function"]
+        lib = dlcall.compile(files=[source], flags=flags)
         interface = dict(version=3, shape=(1,), typestr="<f4", data=(4096, False))
         for x in array.array("f", [1]), types.SimpleNamespace(__cuda_array_interface__=interface):
             try:

@@ -225,5 +225,5 @@ def test_a_declared_member_may_not_mistake_an_integer_for_a_float(cc, integer, r
     lib = built(real, real)
     assert lib.unbox(lib.box(x=1.5)) == 1.5
     for pair in (integer, real), (real, integer):
-        with pytest.raises(dlcall.CompileError, match="<declare>:1:.* static.assert"):
+        with pytest.raises(dlcall.CompileError, match=r"<declare>:1:.* static.assert"):
             built(*pair)

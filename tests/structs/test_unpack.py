@@ -161,7 +161,7 @@ struct Halves { const at::Half *x DLC_SHAPE(1); };
 DLC_EXPORT int bits(DLC_UNPACK Halves h) { return h.x->x; }
 int declared_bits(const c10::Half *x) { return x->x; }
 namespace ops {
-constexpr int width = 5;
+[[maybe_unused]] constexpr int width = 5;
 template <class T DLC_ONE_OF(float, int)>
 DLC_EXPORT double total(DLC_UNPACK const shapes::Block<T> &b) {
     double sum = 0;
