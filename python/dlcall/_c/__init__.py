@@ -2,6 +2,7 @@
 
 annotations, headers     the words and types that are known without being defined
 scanner, preprocessor    text into statements, with macros
+old_style                K&R definitions into statements with prototypes
 includes                 a source and its headers into one text, for NVRTC
 tokens, declarators      statements into tokens, and which of them are what
 cplusplus, spelled       the little C++ that is read as C, and its names as single tokens

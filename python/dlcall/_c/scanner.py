@@ -74,6 +74,7 @@ class Statement(NamedTuple):
     spaces: tuple[Space, ...] = ()  # the namespaces around it
     space: str = ""  # the full name of those that are not transparent
     c_linkage: bool = False
+    old_style: str = ""  # the parameters of a K&R definition, as a prototype would have them
 
     @property
     def is_anonymous(self) -> bool:

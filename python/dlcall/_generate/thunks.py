@@ -341,10 +341,17 @@ class _Writer:
             _mismatch(prototype, "the return type"),
         )
         fixed = prototype.parameters[: prototype.fixed_count]
-        types = ", ".join(self._any_of(slot.spellings) for slot in fixed) or "void"
+        choices = [slot.spellings for slot in fixed]
+        if prototype.old_style:  # such code is older than const
+            choices = [(*each, each[0].removeprefix("const ")) for each in choices]
+        types = ", ".join(self._any_of(tuple(dict.fromkeys(each))) for each in choices) or "void"
         types += ", ..." * (prototype.fixed_count is not None)
+        theirs = (
+            f"{returned}({prototype.old_style})" if prototype.old_style else f"__typeof__({name})"
+        )
+        self.words += [w for w in _WORD.findall(prototype.old_style) if w not in KEYWORDS]
         self.require(
-            f"__builtin_types_compatible_p(__typeof__({name}), {returned}({types}))",
+            f"__builtin_types_compatible_p({theirs}, {returned}({types}))",
             _mismatch(prototype, "a parameter"),
         )
 

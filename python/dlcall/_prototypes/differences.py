@@ -5,6 +5,7 @@ C can compare only whole function types. The verdict stays the compiler's: this 
 
 from .._c.cplusplus import as_c
 from .._c.functions import Function, called_names, read_functions
+from .._c.old_style import restated
 from .._c.scanner import mentioning, split_statements, words_in
 from .._c.scope import Scope
 from .._c.tokens import quoted
@@ -68,7 +69,7 @@ def elsewhere(prototype: Prototype, preprocessed: str) -> list[str]:
 
 def _functions(name: str, preprocessed: str, scope: Scope) -> list[Function]:
     found: list[Function] = []
-    for statement in split_statements(preprocessed, "<source>"):
+    for statement in restated(split_statements(preprocessed, "<source>")):
         words = words_in(statement)
         if statement.space or words.isdisjoint((name, "typedef", "enum", "using")):
             continue
@@ -77,4 +78,4 @@ def _functions(name: str, preprocessed: str, scope: Scope) -> list[Function]:
         if name in set(called_names(tokens)):
             functions = read_functions(statement, tokens, scope, exported=False)
             found += (function for function in functions if function.name == name)
-    return found
+    return [each for each in found if each.parameters] or found  # `f()` says nothing

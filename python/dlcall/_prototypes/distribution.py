@@ -9,6 +9,7 @@ from .._c.cplusplus import as_c
 from .._c.declarators import CONST
 from .._c.functions import called_names
 from .._c.namespaces import full_name
+from .._c.old_style import restated
 from .._c.scanner import mentioning, split_statements, words_in
 from .._c.scope import Scope
 from .._c.tokens import Refusal, Tokens, split_commas, tokenize
@@ -35,7 +36,7 @@ def _visible(preprocessed: str, names: set[str]) -> dict[str, _Seen]:
     """The functions among `names`, which are full ones."""
     found: dict[str, _Seen] = {}
     outermost = {name.rpartition("::")[0].partition("::")[0] for name in names}
-    statements = split_statements(preprocessed, "<source>")
+    statements = restated(split_statements(preprocessed, "<source>"))
     near = (
         each
         for each in statements
@@ -190,6 +191,12 @@ def _fixed_count(prototype: Prototype, seen: _Seen) -> int | None:
     return counts.pop() if len(counts) == 1 else None
 
 
+def _old_style(name: str, seen: _Seen) -> str:
+    """Empty if the unit also has a prototype, which the compiler goes by."""
+    lists = [each.old_style for each, tokens in seen.mentions if _parameter_count(tokens, name)]
+    return lists[0] if len(lists) == 1 else ""
+
+
 def _with_any_structs(prototype: Prototype, seen: _Seen | None) -> Prototype:
     """C++ finds a struct's type from the function, so only overloads need its name to be right."""
     if seen and len(seen.mentions) > 1:
@@ -228,6 +235,8 @@ def distribute(
             checked.add(key)
             cplusplus = not languages or languages[unit] != "c"
             check_definition(prototype, visible[unit][name].mentions, cplusplus=cplusplus)
+        if able:
+            prototype = prototype._replace(old_style=_old_style(name, visible[unit][name]))
         if prototype.packed and unit >= 0 and languages[unit : unit + 1] not in (["c"], ("c",)):
             prototype = _with_any_structs(prototype, visible[unit].get(name))
         result[unit].append(prototype)

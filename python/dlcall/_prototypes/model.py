@@ -185,6 +185,7 @@ class Prototype(NamedTuple):
     launch: Launch | None = None  # of a __global__ function
     check: Check | None = None
     fixed_count: int | None = None  # of its parameters, if the source has `...` for the rest
+    old_style: str = ""  # the source's parameters, if its definition is K&R's
     packed: tuple[Packed, ...] = ()
     mangled: bool = False  # `symbol` is its identifier, and only a C++ compiler can reach it
     template: tuple[str, ...] = ()  # the names of its template parameters
