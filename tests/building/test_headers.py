@@ -26,7 +26,7 @@ CONSTANTS = {
     "SH_LEVEL": 18,
     "SH_ALL": 2**64 - 1,
     "SH_SMALLEST": -(2**31),
-    "SH_THIRD": float(np.float32(1) / 3),
+    "SH_THIRD": float(np.float32(1 / 3)),
     "SH_LETTER": 97,
     "SH_POINT_SIZE": 16,
     "SH_TRANSIENT": 2**64 - 1,

@@ -93,7 +93,7 @@ def a_write_to_an_input_is_caught():
 
 @case
 def alignment_is_kept_and_its_padding_watched():
-    y = np.from_dlpack(dlcall.empty(5, "float32"))
+    y = np.asarray(dlcall.empty(5, "float32"))
     y[:] = 0
     assert kernels().poke_aligned(y, 4) == 0 and y[4] == 1
     with raises("wrote y[5], past the end"):
@@ -102,7 +102,7 @@ def alignment_is_kept_and_its_padding_watched():
 
 @case
 def a_kernel_may_count_on_the_alignment_that_it_really_gets():
-    y = np.from_dlpack(dlcall.empty(5, "float32"))
+    y = np.asarray(dlcall.empty(5, "float32"))
     y[:] = 1
     kernels().double_first_four(y)
     assert y.tolist() == [2, 2, 2, 2, 1]

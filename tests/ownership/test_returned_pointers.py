@@ -94,9 +94,9 @@ def test_a_borrowed_handle_ends_with_its_owner(k):
 
 def test_a_borrowed_tensor_holds_the_calls_handles(k):
     with k.node_new(ord("a")) as owner:
-        cells, read = np.from_dlpack(k.node_cells(owner)), k.node_cells_read(owner)
+        cells, read = np.asarray(k.node_cells(owner)), k.node_cells_read(owner)
     cells[1, 0] = 5
-    assert read.readonly and np.from_dlpack(read).tolist() == [0, 0, 5, 0]
+    assert read.readonly and np.asarray(read).tolist() == [0, 0, 5, 0]
     del cells
     assert k.take_events() == ""
     del read
