@@ -236,7 +236,7 @@ def test_strict_warning_flags_find_nothing_in_generated_code():
 
 @pytest.mark.parametrize(("language", "advice"), [("c", "install gcc"), ("c++", r"install g\+\+")])
 def test_a_missing_compiler_says_what_to_install(language, advice, no_compiler):
-    with pytest.raises(dlcall.CompileError, match=f"{advice}.*pip install ziglang"):
+    with pytest.raises(dlcall.CompileError, match=rf"{advice}.*pip install .dlcall\[cc]"):
         dlcall.compile(returning(1), language=language)
 
 

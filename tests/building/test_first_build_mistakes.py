@@ -112,7 +112,7 @@ def test_a_missing_return_is_an_error_in_cuda_host_code():
         dlcall.compile(source, language="cuda", declare="int f(int);", flags=["-arch=sm_80"])
 
 
-@pytest.mark.parametrize("flag", ["-c", "-S", "-E"])
+@pytest.mark.parametrize("flag", ["-c", "-S", "-E", "-o"])
 def test_a_flag_that_stops_before_linking_is_refused(flag):
     with pytest.raises(dlcall.CompileError, match=f"links a library; leave out {flag}$"):
         dlcall.compile(VALID, flags=[flag])

@@ -154,6 +154,19 @@ def test_cc_may_name_zig_with_flags_of_its_own(monkeypatch):
     assert value(returning("VALUE")) == 4
 
 
+def test_cc_finds_the_packaged_zig_by_its_usual_name(monkeypatch):
+    monkeypatch.setenv("CC", "zig cc -DVALUE=5")
+    assert value(returning("VALUE")) == 5
+
+
+def test_the_error_for_want_of_a_home_names_the_variable_to_set(monkeypatch):
+    monkeypatch.setenv("CC", "zig cc -DHOMELESS")
+    for variable in ("HOME", "XDG_CACHE_HOME", "ZIG_GLOBAL_CACHE_DIR"):
+        monkeypatch.delenv(variable, raising=False)
+    with pytest.raises(dlcall.CompileError, match="set ZIG_GLOBAL_CACHE_DIR"):
+        value(returning(1))
+
+
 def test_a_library_for_tvm_ffi_exports_nothing_of_the_runtime(with_gcc):
     cli("build", write("k.c", returning(6)), "--tvm-ffi")
     exported = with_gcc(run, "nm", "-D", "--defined-only", "k.so").stdout

@@ -57,7 +57,7 @@ def compile_flags(request: Request, language: str, search: list[str]) -> list[li
         )
     ]
     for flag, *_ in groups:
-        if flag in ("-c", "-S", "-E"):
+        if flag in ("-c", "-S", "-E", "-o"):
             raise CompileError(f"dlcall compiles and links a library; leave out {flag}")
     return [
         *grouped([*_COMPILE, *_FOR_LANGUAGE[language], *search]),

@@ -95,6 +95,8 @@ class Compiler:
         chosen = os.environ.get(variable, "").strip()
         if chosen:
             self.command = [chosen] if programs(chosen) else words_of(variable)
+            if self.command[:1] == ["zig"] and not programs("zig"):
+                self.command[:1] = _packaged_zig(language)[:1] or ["zig"]
             if not programs(self.command[0]):
                 raise CompileError(
                     f"{variable} names {self.command[0]!r}, which is not an executable program; "
@@ -105,7 +107,7 @@ class Compiler:
             found = next(([name] for name in usual if programs(name)), [])
             self.command = found or ([] if for_nvcc else _packaged_zig(language))
             if not self.command:
-                packaged = "" if for_nvcc else "`pip install ziglang` as dlcall[cc] does, "
+                packaged = "" if for_nvcc else "`pip install 'dlcall[cc]'`, "
                 raise CompileError(
                     f"no {language.upper()} compiler was found on PATH (tried {', '.join(usual)}); "
                     f"install {package} or clang (on Debian and Ubuntu: apt install {package}), "

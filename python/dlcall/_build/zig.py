@@ -62,7 +62,8 @@ def clang(compiler: Compiler) -> list[str]:
     line = re.search(r'^ "[^\n]*" "-cc1" .*', outcome.log, re.M)
     if outcome.status or not line:
         log = tools.printable(outcome.log.strip()[:2000])
-        raise CompileError(f"{shlex.join(front)} does not work:\n{log}")
+        hint = "\nhint: set ZIG_GLOBAL_CACHE_DIR to a folder that it may write" * ("cache" in log)
+        raise CompileError(f"{shlex.join(front)} does not work:\n{log}{hint}")
     pairs = itertools.pairwise(shlex.split(line[0].replace("\\$", "$")))
     command = [*compiler.zig, "clang", "-nostdinc", "-Wno-unused-command-line-argument"]
     command += [word for a, b in pairs if a in _SETTINGS for word in (_SETTINGS[a], b)]
