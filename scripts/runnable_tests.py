@@ -41,6 +41,11 @@ if torch and hasattr(ctypes.CDLL("libgomp.so.1"), "__kmpc_fork_call"):
     missing.add("gnu_openmp")
 if hasattr(ctypes.CDLL(None), "fftw_plan_dft"):
     missing.add("libfftw3.so.3")
+if not hasattr(ctypes.CDLL(None), "mallinfo2"):  # before glibc 2.33
+    missing.add("mallinfo2")
+# qemu has a thread and signal handlers of its own, and fails when a forked child starts a thread.
+if "QEMU_CPU" in os.environ:
+    missing.add("real_cpu")
 for library in LIBRARIES:
     try:
         ctypes.CDLL(library)

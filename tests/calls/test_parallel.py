@@ -52,6 +52,7 @@ def test_scratch_is_split_by_rows_or_else_belongs_to_one_thread():
     """)
 
 
+@pytest.mark.needs(package="real_cpu")
 def test_a_call_runs_whole_if_it_is_small_has_one_row_or_overwrites_what_all_rows_read():
     run("""
         for x in (large[:100], large.reshape(1, -1), large[:0], large[:, :0]):
@@ -90,6 +91,7 @@ def test_without_a_valid_count_the_affinity_gives_it(threads):
     run(code, threads=threads)
 
 
+@pytest.mark.needs(package="real_cpu")
 def test_workers_follow_the_affinity_of_the_caller_and_end_when_idle():
     run("""
         import time
@@ -161,6 +163,7 @@ def test_the_calling_thread_may_switch_greenlets_within_a_part():
 
 
 @pytest.mark.unsanitized  # ASan does not guard its allocator against a fork.
+@pytest.mark.needs(package="real_cpu")
 def test_threads_call_at_once_while_another_forks_and_then_exits():
     run("""
         wrong, rounds = [], threading.Semaphore(0)

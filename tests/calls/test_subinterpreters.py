@@ -28,7 +28,7 @@ except ImportError as error:
 
 @pytest.mark.parametrize("before", ["pass", "import dlcall"])
 def test_a_subinterpreter_cannot_import(before):
-    path = build(EMBEDDER).__file__
+    path = build(EMBEDDER, "-ldl").__file__
     printed = run_python(
         f"""
         import array, ctypes

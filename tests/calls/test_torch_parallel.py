@@ -5,6 +5,7 @@ from parallel_support import run
 
 
 @pytest.mark.needs(package="gnu_openmp")
+@pytest.mark.needs(package="real_cpu")
 def test_calls_use_the_pool_of_torch_and_a_forked_child_does_not():
     run("""
         import ctypes, torch
@@ -41,6 +42,7 @@ def test_calls_use_the_pool_of_torch_and_a_forked_child_does_not():
     """)
 
 
+@pytest.mark.needs(package="real_cpu")
 def test_a_child_that_imports_dlcall_after_the_fork_leaves_the_pool_of_torch_alone():
     run(
         """

@@ -12,7 +12,8 @@ CAUGHT = "int(re.search(r'SigCgt:\\s*(\\w+)', open('/proc/self/status').read())[
 def outcomes():
     printed = run_python(
         f"""
-        import json, sys, traceback
+        import faulthandler, json, sys, traceback
+        faulthandler.dump_traceback_later(110, exit=True)  # says where a case hangs
         sys.path.insert(0, {str(ROOT / "tests" / "checking")!r})
         from debug_cases import CASES
         outcomes = dict.fromkeys(CASES, "")
@@ -34,6 +35,7 @@ def test_in_the_debug_mode(outcomes, name):
     assert not outcomes[name], outcomes[name]
 
 
+@pytest.mark.needs(package="real_cpu")
 def test_only_a_guarded_call_has_signal_handlers():
     run_python(f'''
         import faulthandler, os, re, signal

@@ -8,6 +8,8 @@ from tensor_support import refused
 
 from support import ROOT
 
+pytestmark = pytest.mark.needs(package="system_headers")
+
 EXAMPLE = str(ROOT / "examples" / "decode_image.py")
 
 

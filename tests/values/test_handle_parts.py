@@ -154,6 +154,7 @@ HEAP = """
 
 
 @pytest.mark.unsanitized
+@pytest.mark.needs(package="mallinfo2")
 def test_memory_for_dependent_handles_is_linear_and_a_walk_leaves_none_behind():
     run_isolated(
         HEAP

@@ -212,6 +212,7 @@ def test_only_one_of_many_threads_wins_a_name_or_frees_a_handle():
 
 
 @pytest.mark.unsanitized  # a child may inherit the lock of gcc 12's ASan allocator
+@pytest.mark.needs(package="real_cpu")
 def test_a_forked_child_works_while_the_parents_threads_were_busy():
     run(
         """

@@ -171,6 +171,7 @@ def test_a_native_thread_writes_a_torch_tensor_by_torchs_rules(threads, calls, v
     assert (x.tolist(), x._version) == ([0, 0], 1)
 
 
+@pytest.mark.needs(package="mallinfo2")
 def test_calls_do_not_leak_and_threads_may_hold_tensors_at_exit():
     work = f"""
         import torch

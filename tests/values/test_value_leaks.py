@@ -6,6 +6,7 @@ from values_support import LEAK_REPEATS, run_isolated
 pytestmark = pytest.mark.unsanitized
 
 
+@pytest.mark.needs(package="mallinfo2")
 def test_the_meter_notices_a_small_leak():
     printed = run_isolated(
         """
@@ -19,6 +20,7 @@ def test_the_meter_notices_a_small_leak():
     assert printed == "c python\n"
 
 
+@pytest.mark.needs(package="mallinfo2")
 def test_no_kind_of_call_leaks():
     printed = run_isolated(
         f"""

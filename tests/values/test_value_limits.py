@@ -169,6 +169,7 @@ def test_shared_containers_take_linear_time(wrap):
 
 
 @pytest.mark.parametrize("part", ["list(range(20_000))", "'x' * 300_000", "b'x' * 300_000"])
+@pytest.mark.needs(package="mallinfo2")
 def test_a_part_that_is_held_many_times_is_copied_once(part):
     grown = run_isolated(
         f"""
