@@ -9,6 +9,8 @@ from checking_support import kernels
 from dlcall._cli import main
 from support import ROOT
 
+pytestmark = pytest.mark.needs(package="numpy")
+
 EXAMPLES = ROOT / "examples"
 SOURCES = sorted(
     str(path.relative_to(EXAMPLES))
