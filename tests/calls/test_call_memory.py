@@ -62,6 +62,7 @@ def test_the_resident_set_stays_flat_over_millions_of_calls_failing_ones_too(rep
     assert {name: size for name, size in report["growth"].items() if size > 2**20} == {}
 
 
+@pytest.mark.needs(package="real_cpu")
 @pytest.mark.parametrize("direct", ["1", "0"])
 def test_torch_calls_never_leak_and_allocate_only_on_the_public_route(tmp_path, direct):
     code = """

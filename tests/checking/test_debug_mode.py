@@ -12,7 +12,8 @@ CAUGHT = "int(re.search(r'SigCgt:\\s*(\\w+)', open('/proc/self/status').read())[
 def outcomes():
     printed = run_python(
         f"""
-        import faulthandler, json, sys, traceback
+        import faulthandler, json, resource, sys, traceback
+        resource.setrlimit(resource.RLIMIT_STACK, (8 << 20,) * 2)  # one case recurses without end
         faulthandler.dump_traceback_later(110, exit=True)  # says where a case hangs
         sys.path.insert(0, {str(ROOT / "tests" / "checking")!r})
         from debug_cases import CASES

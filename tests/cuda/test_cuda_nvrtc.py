@@ -3,6 +3,7 @@
 import os
 import pickle
 import re
+import resource
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -203,12 +204,14 @@ def test_headers_nest_up_to_their_limit():
 
 
 def test_conditions_that_only_the_compiler_can_judge_have_a_limit():
+    stack = resource.getrlimit(resource.RLIMIT_STACK)
     unknown = "#ifdef __LIBRARY_TYPES_H__\n#endif\n"
     source = f"{HEADER}#include <library_types.h>\n{KERNEL} k() {{}}\n"
     with mock.patch("dlcall._build.nvrtc.build.MAX_CORRECTIONS", 1):
         assert with_nvrtc(source + unknown).k
         with pytest.raises(dlcall.CompileError, match=r"more than 1 #if conditions.*nvcc"):
             with_nvrtc(source + unknown * 2)
+    assert resource.getrlimit(resource.RLIMIT_STACK) == stack
 
 
 @isolated

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import resource
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -113,7 +114,10 @@ class Nvrtc:
             for kernel in kernels:
                 self._call("nvrtcAddNameExpression", program, kernel.encode())
             words = _strings([os.fsencode(option) for option in options])
+            soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
             status = self._library.nvrtcCompileProgram(program, len(words), words)
+            if soft != hard:  # NVRTC lifts the process's limit, and after some errors leaves it so
+                resource.setrlimit(resource.RLIMIT_STACK, (soft, hard))
             log = os.fsdecode(self._take(program, "ProgramLog").rstrip(b"\0"))
             if status:
                 return Compiled(status, log or self._reason(status), [], b"", b"")
