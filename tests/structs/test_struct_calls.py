@@ -191,3 +191,21 @@ def test_a_cplusplus_class_with_private_members_stays_opaque():
     assert lib.get(lib.make()).a == 4 and not hasattr(lib.make(), "a")
     with pytest.raises(TypeError, match="members that are not public"):
         lib.secret()
+
+
+@pytest.mark.parametrize(
+    ("types", "message"),
+    [
+        # clang passes it in memory for its misaligned inner struct, and gcc in registers.
+        (
+            "typedef struct __attribute__((aligned(8))) { float f[2]; } in;"
+            "typedef struct __attribute__((packed)) { int i; in j; } s;",
+            "compilers differ",
+        ),
+        ("typedef struct { int i; } s; struct s { double d; };", "both a tag and the typedef"),
+        ("typedef struct { enum { A } _Atomic; } s;", "declares no member"),
+    ],
+)
+def test_a_struct_in_doubt_is_not_passed_by_value(types, message):
+    with pytest.raises(dlcall.Error, match=message):
+        dlcall.load("libc.so.6", declare=types + "int abs(s x);")

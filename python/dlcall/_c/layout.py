@@ -160,7 +160,7 @@ class Layouts:
                     ctype.is_integer and bool(name) <= bits <= 8 * NUMBERS[ctype.name][0]
                 ):
                     raise Refusal(f"{quoted(show(tokens))} is not a bit-field")
-                is_anonymous = "{}" in specifiers and ctype.kind == "unsupported"
+                is_anonymous = "{}" in specifiers and ctype.kind == "unsupported" and ctype.inner
                 if not (name or width or is_anonymous):
                     raise Refusal(f"{quoted(show(tokens))} declares no member")
                 yield Member(ctype, [*shared, *syntax.own_attributes(each)], bits, str(name or ""))

@@ -98,7 +98,7 @@ class Record(NamedTuple):
     fields: tuple[Field, ...] = ()
     why: str = ""  # it is opaque, though it is defined
     is_unusual: bool = False  # its fields do not tell how it passes by value
-    bits_alignment: int = 1  # of the widest bit-field that gcc passes as an ordinary integer
+    bits_alignment: int = 1  # that only gcc (of a bit-field) or clang (of a struct) requires
     canonical: str = ""
 
 

@@ -157,6 +157,11 @@ class Records:
     def _laid_out(self, record: Record, ctype: CType, asked: int) -> Record:
         if "@encapsulated" in self._scope.definition(ctype):
             raise Refusal("it is a C++ class with a destructor, or members that are not public")
+        typedef = self._scope.symbols.typedefs.get(record.name)
+        if typedef and self._scope.symbols.struct(record.name):
+            named = self._scope.type_name([make_token(record.name, "", 0)])
+            if named.is_struct(record.name) and named.inner:
+                raise Refusal("its name is both a tag and the typedef of another struct")
         size, natural = self._scope.layouts.of(ctype)
         alignment = max(natural, asked)
         if size > MAX_SIZE:
@@ -274,7 +279,8 @@ class Records:
         inner = self._named(self._meet(ctype, ctype.name if ctype.kind == "struct" else name))
         if not inner.size or self._depths[inner.name] >= MAX_DEPTH:
             raise Refusal(inner.why or f"structs are nested more than {MAX_DEPTH} deep")
-        return field._replace(kind="struct", type=inner.name, bits_alignment=inner.bits_alignment)
+        strictest = max(inner.bits_alignment, inner.alignment)
+        return field._replace(kind="struct", type=inner.name, bits_alignment=strictest)
 
     def _pointer(self, field: Field, target: CType) -> Field:
         if target.kind == "function":
