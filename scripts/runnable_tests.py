@@ -34,8 +34,9 @@ missing = {name for name in OPTIONAL if not importlib.util.find_spec(name)}
 torch = None if "torch" in missing else importlib.import_module("torch")
 if torch and not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     missing.add("torch_exchange_table")
-if not torch or torch.__version__ < "2.10":
-    missing.add("torch_2_10")
+missing |= {f"torch_2_{n}" for n in (10, 13) if not torch or torch.__version__ < f"2.{n}"}
+if torch and torch.version.cuda:  # its runtime is global, and its CMake files want its toolkit
+    missing.add("cpu_torch")
 # conda's torch brings LLVM's OpenMP under GNU's name, and MKL's versions of FFTW's functions.
 if torch and hasattr(ctypes.CDLL("libgomp.so.1"), "__kmpc_fork_call"):
     missing.add("gnu_openmp")

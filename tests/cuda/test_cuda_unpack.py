@@ -32,6 +32,7 @@ def kernels(backend):
 
 
 @pytest.mark.parametrize("backend", ["nvcc", "nvrtc"])
+@pytest.mark.needs(package="cpu_torch")
 @isolated
 def test_members_arrive_where_the_compiler_has_them_and_the_rest_is_zero(backend):
     for dtype in ("float32", "float16"):

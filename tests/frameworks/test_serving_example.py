@@ -58,11 +58,13 @@ def test_the_package_dispatches_no_operator(package):
     assert "aoti_torch_proxy_executor_call_function" not in text
 
 
+@pytest.mark.needs(package="cpu_torch")
 def test_it_runs_from_cplusplus_with_another_build_and_no_python(serve, rebuilt, package):
     assert "libpython" not in run("ldd", serve) and "libtorch_python" not in run("ldd", serve)
     assert run(serve, rebuilt, package, "the C") == "the C prototype is the contract;\n"
 
 
+@pytest.mark.needs(package="cpu_torch")
 def test_a_changed_prototype_and_a_missing_function_are_refused(serve, package):
     other = dlcall.compile("#include <dlcall.h>\nDLC_EXPORT void rmsnorm(float x[1]) {}")
     said = run(serve, other.__file__, package, "the C", status=1)
@@ -72,6 +74,7 @@ def test_a_changed_prototype_and_a_missing_function_are_refused(serve, package):
     assert "no function is known as 'transformer::rmsnorm'; give one that name with dlc_" in said
 
 
+@pytest.mark.needs(package="torch_2_13")
 def test_it_runs_in_a_new_python_process_once_the_library_is_loaded(rebuilt, package):
     script = f"""
         import torch

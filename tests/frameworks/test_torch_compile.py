@@ -363,7 +363,7 @@ def test_first_call_may_be_compiled_and_edited_code_is_never_stale():
     assert run_python(second, env={"DLCALL_TORCH_DIRECT": "0"}) == "(1.0, tensor([2., 2.]))\n"
 
 
-@pytest.mark.needs(package="torch_2_10")
+@pytest.mark.needs(package="torch_2_13")
 def test_a_library_from_its_header_traces():
     blas = dlcall.load(
         "libblas.so.3",

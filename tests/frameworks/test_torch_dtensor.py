@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.needs(package="torch_2_10")
+pytestmark = pytest.mark.needs(package="torch")
 
 SCRIPT = Path(__file__).with_name("dtensor_cases.py")
 

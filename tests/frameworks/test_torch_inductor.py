@@ -183,6 +183,7 @@ def test_calls_run_in_branches_and_repeated_regions(lib, route):
         assert [g(x, torch.tensor(flag)).item() for flag in (True, False)] == [6, 11]
 
 
+@pytest.mark.needs(package="torch_2_13")
 def test_a_cuda_graph_would_hold_only_the_calls_that_a_replay_repeats(lib, monkeypatch):
     """Inductor's own partitioner, told that every node is on a GPU."""
     twins, should_partition, held = build(TWINS), scheduler.Scheduler.should_partition, []
@@ -264,6 +265,7 @@ def test_a_cached_graph_runs_in_a_new_process_that_never_traces_the_backward():
         (library, "native_operator", lambda: None),
     ],
 )
+@pytest.mark.needs(package="torch_2_13")
 def test_a_torch_that_differs_calls_the_operator(lib, lowering, monkeypatch, owner, name, stand_in):
     inductor._install_lowering(post_grad)
     untouched = ir.FallbackKernel.create.__wrapped__

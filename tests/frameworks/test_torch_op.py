@@ -176,7 +176,7 @@ def settles(f, values):
 
 
 @pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
-@pytest.mark.needs(package="torch_2_10")
+@pytest.mark.needs(package="torch_2_13")
 def test_a_changing_float_does_not_compile_again(lib, backend):
     x, w = torch.rand(2, 3, dtype=torch.float64), torch.rand(3, dtype=torch.float64)
     w.requires_grad_()
@@ -189,14 +189,14 @@ def test_a_changing_float_does_not_compile_again(lib, backend):
 
 
 @pytest.mark.parametrize("rates", [[0.5, 0.25, 2.0, 4.0], [2, 3, 4, 5]])
-@pytest.mark.needs(package="torch_2_10")
+@pytest.mark.needs(package="torch_2_13")
 def test_a_changing_rate_of_a_write_does_not_compile_again(rates):
     step, x = build(source(1)).step, torch.zeros(2)
     settles(compiled(lambda rate: step(x[1:], rate, bias=1)), rates)
     assert x.tolist() == [0, sum(rates) + 4]
 
 
-@pytest.mark.needs(package="torch_2_10")
+@pytest.mark.needs(package="torch_2_13")
 def test_a_changing_number_serves_overloads_of_either_kind(lib):
     x = torch.zeros(1)
     f = compiled(lambda by: lib.step(x, by=by * 2))

@@ -159,8 +159,9 @@ class _Call:
         local = list(self._args)
         for i, (param, tensor) in self._tensors.items():
             wanted = self._placements(param)
-            moved = tensor if tensor.placements == wanted else tensor.redistribute(None, wanted)
-            local[i] = moved.to_local()
+            if tensor.placements != wanted:  # up to 2.11, torch cannot detach the result in place
+                tensor = tensor.detach().redistribute(None, wanted)
+            local[i] = tensor.to_local()
         declared = self._whole.overload.results
         if self._mesh.get_coordinate() is None:
             some = local[next(iter(self._tensors))]
