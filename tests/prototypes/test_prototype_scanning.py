@@ -73,6 +73,11 @@ def test_odd_bytes_in_comments_and_file_names_are_escaped(cc):
     assert b""" file='a "b"\\%C3%A9.c' line=7 doc=caf%E9 """ in text
 
 
+def test_a_nul_in_an_asm_label_is_refused():
+    with pytest.raises(DeclarationError, match="with no NUL"):
+        front.parse_declarations('int f(void) __asm__("f\\0g");')
+
+
 def test_a_nul_ends_the_name_in_a_line_marker():
     assert b" file=a line=7" in front.signature_text(
         front.scan('# 7 "a\\0b"\nDLC_EXPORT void f();')

@@ -127,8 +127,8 @@ def symbol_in(tokens: Tokens, name: str) -> str:
     for token in tokens:
         if token == "@asm" and token.inner:
             label = read_literal(token.inner)
-            if label.type != "string":
-                raise Refusal("an asm label must be a string")
+            if label.type != "string" or b"\0" in label.value:
+                raise Refusal("an asm label must be a string, with no NUL")
             return str(label.value.decode("utf-8", "surrogateescape"))
     return str(name)
 
