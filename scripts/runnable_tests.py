@@ -38,8 +38,9 @@ missing |= {f"torch_2_{n}" for n in (10, 13) if not torch or torch.__version__ <
 if torch and torch.version.cuda:  # its runtime is global, and its CMake files want its toolkit
     missing.add("cpu_torch")
 # conda's torch brings LLVM's OpenMP under GNU's name, and MKL's versions of FFTW's functions.
+# It links only with conda's compilers.
 if torch and hasattr(ctypes.CDLL("libgomp.so.1"), "__kmpc_fork_call"):
-    missing.add("gnu_openmp")
+    missing |= {"gnu_openmp", "pip_torch"}
 if hasattr(ctypes.CDLL(None), "fftw_plan_dft"):
     missing.add("libfftw3.so.3")
 if not hasattr(ctypes.CDLL(None), "mallinfo2"):  # before glibc 2.33

@@ -26,7 +26,9 @@ DECLARE = "double weigh(const double x[n], int n, double by, int skip, DLC_OUT d
 @pytest.fixture(params=["gcc", "clang"])
 def built(request, monkeypatch):
     monkeypatch.setenv("CC", request.param)
-    return lambda declare: dlcall.compile(SOURCE, declare=declare, flags=["-std=gnu17"])
+    return lambda declare: dlcall.compile(
+        SOURCE, declare=declare, flags=["-std=gnu17", "-Wno-implicit-int"]
+    )
 
 
 def test_a_declaration_that_agrees_binds(built):

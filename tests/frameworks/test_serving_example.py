@@ -59,12 +59,14 @@ def test_the_package_dispatches_no_operator(package):
 
 
 @pytest.mark.needs(package="cpu_torch")
+@pytest.mark.needs(package="pip_torch")
 def test_it_runs_from_cplusplus_with_another_build_and_no_python(serve, rebuilt, package):
     assert "libpython" not in run("ldd", serve) and "libtorch_python" not in run("ldd", serve)
     assert run(serve, rebuilt, package, "the C") == "the C prototype is the contract;\n"
 
 
 @pytest.mark.needs(package="cpu_torch")
+@pytest.mark.needs(package="pip_torch")
 def test_a_changed_prototype_and_a_missing_function_are_refused(serve, package):
     other = dlcall.compile("#include <dlcall.h>\nDLC_EXPORT void rmsnorm(float x[1]) {}")
     said = run(serve, other.__file__, package, "the C", status=1)
