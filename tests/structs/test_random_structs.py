@@ -138,7 +138,7 @@ def argument_text(value):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.needs(package="real_cpu")
+@pytest.mark.needs(package="system_headers")
 def test_aarch64_has_the_same_layouts_and_gets_its_own_convention(tmp_path):
     sources = [*(ROOT / "src" / "runtime").rglob("*.c"), ROOT / "tests/structs/struct_driver.c"]
     flags = ["-D_GNU_SOURCE", INCLUDE, f"-I{ROOT / 'src'}", "-odriver", "-lm"]
